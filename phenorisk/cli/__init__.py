@@ -1,0 +1,1 @@
+"""The `phenorisk` command. Modules here import the rest inside functions, so that --help is quick."""

@@ -1,0 +1,1 @@
+"""From the OMOP Common Data Model to records."""

@@ -1,0 +1,1 @@
+"""The snapshot: one Parquet layout for patient records, whatever their source."""

@@ -1,0 +1,1 @@
+"""Codes, phecodes, phenotypes and the maps between them."""

@@ -1,0 +1,94 @@
+"""The ICD hierarchy, CMS's names and equivalences, and the phecodes of any ICD code."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cache
+
+from phenorisk.vocabularies import phecodes
+from phenorisk.vocabularies.codes import Code, normalise
+from phenorisk.vocabularies.package_data import cms_file
+
+_NAME_FILES = {
+    "ICD9CM": "ICD_9_CM_v32_master_descriptions/CMS32_DESC_LONG_DX.txt",
+    "ICD10CM": "ICD_10_CM_2024_release/icd10cm-codes-2024.txt",
+}
+
+
+def parent(code: Code) -> Code | None:
+    return Code(code.vocabulary, code.code[:-1].rstrip(".")) if "." in code.code else None
+
+
+def lineage(code: Code) -> Iterator[Code]:
+    """The code, then each ancestor up to its category."""
+    step: Code | None = code
+    while step:
+        yield step
+        step = parent(step)
+
+
+def as_clinical_modification(code: Code) -> Code:
+    """A WHO code borrows the ICD-10-CM code of the same spelling."""
+    return Code("ICD10CM", code.code) if code.vocabulary == "ICD10" else code
+
+
+@cache
+def names() -> Mapping[Code, str]:
+    """Billable codes: ICD-9-CM version 32 and ICD-10-CM 2024."""
+    return {
+        normalise(vocabulary, code): name
+        for vocabulary, file in _NAME_FILES.items()
+        for code, name in (
+            line.split(maxsplit=1) for line in cms_file(file).read_text("latin-1").splitlines()
+        )
+    }
+
+
+@cache
+def icd9_equivalents() -> Mapping[Code, tuple[Code, ...]]:
+    """CMS's general equivalence mappings, from ICD-10-CM."""
+    found: defaultdict[Code, tuple[Code, ...]] = defaultdict(tuple)
+    with cms_file("icd10cmtoicd9gem.csv").open(newline="") as file:
+        for icd10, icd9, _, _, no_map, *_ in csv.reader(file):
+            if no_map == "0":
+                found[normalise("ICD10CM", icd10)] += (normalise("ICD9CM", icd9),)
+    return dict(found)
+
+
+@cache
+def _mapped_below() -> Mapping[Code, list[Code]]:
+    """For each ancestor that the phecode map lacks, its descendants in the map."""
+    mapped = phecodes.icd_map()
+    below = defaultdict(list)
+    for code in mapped:
+        for ancestor in lineage(code):
+            if ancestor not in mapped:
+                below[ancestor].append(code)
+    return dict(below)
+
+
+def is_known(code: Code) -> bool:
+    """Whether the code is billable or in the phecode map."""
+    code = as_clinical_modification(code)
+    return code in phecodes.icd_map() or code in names()
+
+
+@cache
+def to_phecodes(code: Code) -> tuple[str, ...]:
+    """By the map; else as the code's children, its nearest mapped parent or its ICD-9 equivalent."""
+    code = as_clinical_modification(code)
+    mapped = phecodes.icd_map()
+    if code in mapped:
+        return mapped[code]
+    if children := _mapped_below().get(code):
+        unspecified = Code(code.vocabulary, code.code + ("9" if "." in code.code else ".9"))
+        if found := mapped.get(unspecified) or phecodes.common_ancestors(map(mapped.__getitem__, children)):
+            return found
+    for ancestor in lineage(code):
+        if ancestor in mapped:
+            return mapped[ancestor]
+    # The equivalences date from 2018: a code added since is found through the one that was split.
+    for ancestor in lineage(code) if code.vocabulary == "ICD10CM" else ():
+        if equivalents := icd9_equivalents().get(ancestor):
+            return tuple(sorted({phecode for icd9 in equivalents for phecode in to_phecodes(icd9)}))
+    return ()

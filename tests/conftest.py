@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 
 from phenorisk.cli.app import main
 
+pytest_plugins = ["tests.postgres"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

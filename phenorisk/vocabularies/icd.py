@@ -74,6 +74,16 @@ def is_known(code: Code) -> bool:
 
 
 @cache
+def _headings() -> frozenset[Code]:
+    return frozenset(Code(code.vocabulary, code.code[:end]) for code in names() for end in (3, 4, 5, 6, 7))
+
+
+def is_plausible(code: Code) -> bool:
+    """A heading above billable codes, or a new or WHO code in a known ICD-10 category. ICD-9 is closed."""
+    return (code if code.vocabulary == "ICD9CM" else Code("ICD10CM", code.code[:3])) in _headings()
+
+
+@cache
 def to_phecodes(code: Code) -> tuple[str, ...]:
     """By the map; else as the code's children, its nearest mapped parent or its ICD-9 equivalent."""
     code = as_clinical_modification(code)

@@ -1,7 +1,7 @@
 """Node, edge and crosswalk files, and the Arrow tables that hold them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -30,8 +30,10 @@ _PHECODE_MAP_COLUMNS = {"icd10": "ICD10", "icd10cm": "ICD10CM", "icd9": "ICD9CM"
 class SiteVocabulary:
     """The part of a site's vocabulary tables that its recorded codes reach."""
 
-    nodes: pa.Table
-    links: pa.Table
+    nodes: pa.Table = field(default_factory=NODE_SCHEMA.empty_table)
+    links: pa.Table = field(default_factory=LINK_SCHEMA.empty_table)
+    # ICD to SNOMED for concepts that nobody has: it shows whether a rare phenotype could be seen at all.
+    unused_maps: pa.Table = field(default_factory=LINK_SCHEMA.empty_table)
 
 
 def codes_in(table: pa.Table, suffix: str = "") -> Iterator[Code]:

@@ -1,0 +1,47 @@
+"""The first step of every job: from the source that the settings name to a snapshot."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from phenorisk.errors import InputError
+from phenorisk.omop_adapter import extract as omop
+from phenorisk.omop_adapter.reader import open_cdm
+from phenorisk.omop_adapter.vocabulary import open_vocabulary
+from phenorisk.pipeline.settings import Settings
+from phenorisk.records.snapshot import Snapshot
+from phenorisk.vocabularies.links import SiteVocabulary
+
+
+@contextmanager
+def private_folder(settings: Settings) -> Iterator[Path]:
+    """For patient data: open to its owner only, and removed however the job ends."""
+    try:
+        folder = TemporaryDirectory(prefix="phenorisk-", dir=settings.work_dir)
+    except OSError as error:
+        raise InputError(f"Cannot work in {settings.work_dir}: {error.strerror}. Check work_dir.") from None
+    with folder as path:
+        yield Path(path)
+
+
+def extract(settings: Settings, work: Path, person_id: int | None = None) -> Snapshot:
+    keep = settings.keep_snapshot if person_id is None else None
+    if keep and (keep.exists() or not keep.parent.is_dir()):
+        raise InputError(f"keep_snapshot must name a new folder inside one that exists, unlike {keep}.")
+    with open_cdm(settings.require("omop"), settings, work) as cdm:
+        snapshot = omop.extract(cdm, work / "snapshot", settings.shard_size, person_id)
+    if keep:
+        keep.mkdir(mode=0o700)
+        shutil.copytree(snapshot.folder, keep, dirs_exist_ok=True)
+    return snapshot
+
+
+def site_vocabulary(settings: Settings) -> SiteVocabulary:
+    """What the site's codes reach; of an Athena download, the diagnoses and ingredients."""
+    with private_folder(settings) as work, open_cdm(settings.require("omop"), settings, work) as cdm:
+        if cdm.has("person") or not cdm.has("concept"):
+            return omop.extract(cdm, work / "snapshot", settings.shard_size).vocabulary
+        with open_vocabulary(cdm) as vocabulary:
+            return vocabulary.core()

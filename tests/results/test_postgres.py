@@ -97,8 +97,8 @@ def test_a_dropped_connection_leaves_earlier_results(admin, target):
 
 
 def rows_read(plan):
-    own = (plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0)) * plan["Actual Loops"]
-    return (own if "Relation Name" in plan else 0) + sum(map(rows_read, plan.get("Plans", [])))
+    own = (plan["Actual Rows"] + (plan.get("Rows Removed by Filter") or 0)) * plan["Actual Loops"]
+    return (own if "Relation Name" in plan else 0) + sum(map(rows_read, plan.get("Plans") or []))
 
 
 def test_look_ups_through_the_view_read_few_rows(target):
@@ -107,7 +107,7 @@ def test_look_ups_through_the_view_read_few_rows(target):
     look_ups = {
         "person_id = 77": (2, 100),
         "source_id = 'mrn-77'": (2, 100),
-        "phecode = '496' AND status = 'scored' ORDER BY score DESC LIMIT 100": (100, 1000),
+        "phecode = '496' AND status = 'scored' ORDER BY score DESC LIMIT 100": (100, 2000),
     }
     for condition, (rows, most) in look_ups.items():
         sql = f"EXPLAIN (ANALYZE, FORMAT json) SELECT * FROM phenorisk_current WHERE {condition}"

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -26,6 +27,15 @@ Embeddings = Annotated[Path | None, typer.Option(help="An embeddings folder or a
 Crosswalk = Annotated[
     list[Path] | None, typer.Option(help="A file that leads further codes to known ones. Repeatable.")
 ]
+Results = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL|FILE.duckdb",
+        help="Where results are. Default: the OMOP server, or else phenorisk.duckdb.",
+    ),
+]
+Method = Annotated[str | None, typer.Option(metavar="standard|paper", help="Default: standard.")]
+Limit = Annotated[int | None, typer.Option(help="Rows in a list. Default: 15.")]
 
 
 def settings_from(context: typer.Context) -> "Settings":
@@ -42,7 +52,11 @@ def settings_from(context: typer.Context) -> "Settings":
 
 
 def print_json(result: Any) -> None:
-    print(json.dumps(result, indent=2, default=str, allow_nan=False))
+    print(json.dumps(result, indent=2, default=_plain, allow_nan=False))
+
+
+def _plain(value: Any) -> object:
+    return vars(value) if is_dataclass(value) else str(value)
 
 
 def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

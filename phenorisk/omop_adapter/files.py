@@ -81,7 +81,8 @@ def _listing(path: Path, stack: ExitStack) -> dict[PurePosixPath, File]:
         archive = stack.enter_context(zipfile.ZipFile(path))
     except (OSError, zipfile.BadZipFile):
         raise InputError(
-            f"{path} is not a folder, a readable zip or a .duckdb file. Give the folder that holds the tables."
+            f"{path} is not a folder, a readable zip or a .duckdb file. Give the folder that holds the "
+            "tables."
         ) from None
     if any(member.flag_bits & 1 for member in archive.infolist()):
         raise InputError(f"{path} is encrypted. Unpack it, and give the folder.")

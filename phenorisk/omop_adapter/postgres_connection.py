@@ -47,7 +47,7 @@ def _readable(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
     """Arrow would get a zoned timestamp in UTC, and a uuid or citext as bytes."""
     if isinstance(column.type, sa.DateTime):
         return sa.cast(column, sa.Date)
-    plain = sa.Integer | sa.Float | sa.Date | sa.VARCHAR | sa.TEXT
+    plain = (sa.Integer, sa.Float, sa.Date, sa.VARCHAR, sa.TEXT)
     if isinstance(column.type, plain) and not isinstance(column.type, postgresql.CITEXT):
         return column
     return sa.cast(column, sa.Text)

@@ -23,4 +23,4 @@ class Source(Protocol):
         """Lower-case names; None where there is no such table."""
 
     def read(self, table: str, columns: Sequence[str], only: Only | None = None) -> Iterator[pa.RecordBatch]:
-        """The columns in whatever types they have. `only` saves work where it can: other rows may come too."""
+        """The columns in whatever types they have. `only` is a hint: other rows may come too."""

@@ -1,5 +1,6 @@
 """Every setting, from arguments, then PHENORISK_* variables, then phenorisk.toml."""
 
+import json
 import re
 import tomllib
 from datetime import date
@@ -61,7 +62,7 @@ class Settings(BaseSettings, OmopOptions, EmbeddingSettings):
     inactive_days: int = Field(
         730, ge=1, le=100_000, description="Days with no event or visit that mean gone."
     )
-    validation: bool = Field(True, description="false is --no-validate.")
+    no_validate: bool = Field(False, description="Score without validating.")
     shard_size: int = Field(20_000, ge=1, le=131_072, description="People per shard, which sets memory use.")
     work_dir: Path | None = Field(
         None,
@@ -90,7 +91,7 @@ class Settings(BaseSettings, OmopOptions, EmbeddingSettings):
     def _one_or_several(cls, value: object) -> object:
         """A variable lists several with commas, or as JSON. A phecode may have been written as a number."""
         if isinstance(value, str):
-            value = tomllib.loads(f"list = {value}")["list"] if value.startswith("[") else value.split(",")
+            value = json.loads(value) if value.startswith("[") else value.split(",")
         return [str(item).strip() for item in (value if isinstance(value, list | tuple) else [value])]
 
     @field_validator("omop", "results", mode="before")

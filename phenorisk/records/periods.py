@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from phenorisk.records.layout import PERIODS, Days
+from phenorisk.records.layout import PERIODS
 
 
-def joined(person: NDArray[np.int64], start: Days, end: Days) -> pa.Table:
+def joined(person: NDArray[np.int64], start: NDArray[np.int64], end: NDArray[np.int64]) -> pa.Table:
     """`person` is a row of a shard."""
     order = np.lexsort((start, person))
     person, start, end = person[order], start[order], end[order]

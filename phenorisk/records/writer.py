@@ -136,8 +136,9 @@ class SnapshotWriter:
             sum(code.domain is not Domain.VISIT for code in distinct),
         )
         shards = track(in_parallel(write, range(self._shards)), "Sorting records", self._shards)
+        per_code = np.zeros(len(distinct), np.int64)
         counts = sum(
-            shards, _Counts(*np.zeros((4, len(distinct)), np.int64), np.zeros(2**_DAY_BITS, np.int64))
+            shards, _Counts(per_code, per_code, per_code, per_code, np.zeros(2**_DAY_BITS, np.int64))
         )
         for code, undated, after_death in zip(distinct, counts.undated, counts.after_death, strict=True):
             self.note(

@@ -8,7 +8,7 @@ from phenorisk.vocabularies.codes import ICD_DIAGNOSES, Code, Domain, normalise
 _ICD = {"ICD9CM": r"(\d{3}|V\d\d|E\d{3})\.?\d{0,2}", "ICD10CM": r"[A-Z]\d[0-9A-Z]\.?[0-9A-Z]{0,4}"}
 # Among procedures and labs, bare digits are far likelier a CPT code or a local id than a diagnosis.
 _UNMISTAKABLE_ICD = _ICD | {"ICD9CM": r"\d{3}\.\d{1,2}|(V\d\d|E\d{3})\.?\d{0,2}"}
-_SNOMED = {"SNOMED": r"[1-9]\d{2,14}[01]0\d"}
+_SNOMED = {"SNOMED": r"[1-9]\d{2,14}00\d|[1-9]\d{7,14}10\d"}
 _LOINC = {"LOINC": r"\d{1,6}-\d"}
 _HCPCS = {"HCPCS": r"[A-CEGHJ-MP-U]\d{4}|V[25]\d{3}"}
 

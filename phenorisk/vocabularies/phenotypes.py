@@ -129,7 +129,7 @@ class Phenotypes:
             else f"Unknown phenotype {text!r}. The nearest:"
         )
         raise InputError(
-            f"{problem} {'; '.join(map(str, named or self.search(text, 5) or ['none']))}. "
+            f"{problem} {'; '.join(map(str, named or self.search(text, 5))) or 'none'}. "
             "`phenorisk phenotype search` lists more."
         )
 

@@ -13,6 +13,8 @@ from phenorisk.vocabularies.links import IS_A, LINK_SCHEMA, MAPS_TO, codes_in
 
 # Where codes of several vocabularies are equally near, an event counts in the first of these.
 _PREFERRED = ("ICD10CM", "ICD9CM", "ICD10", "Phecode", "SNOMED", "RxNorm", "LOINC", "CPT4", "ATC")
+_ICD_TO_SNOMED = pc.field("vocabulary_1").isin(ICD_DIAGNOSES) & (pc.field("vocabulary_2") == "SNOMED")
+_TO_ICD = pc.field("vocabulary_2").isin(ICD_DIAGNOSES)
 
 
 def _lookup(links: pa.Table, start: str, end: str) -> Callable[[Code], list[Code]]:
@@ -42,8 +44,7 @@ class Terminology:
         self._maps = links.filter(pc.field("relation") == MAPS_TO)
         self._maps_to = _lookup(self._maps, "_1", "_2")
         self._is_a = _lookup(links.filter(pc.field("relation") == IS_A), "_1", "_2")
-        from_icd = pc.field("vocabulary_1").isin(ICD_DIAGNOSES) & (pc.field("vocabulary_2") == "SNOMED")
-        self._icd_sources = _lookup(self._maps.filter(from_icd), "_2", "_1")
+        self._icd_sources = _lookup(self._maps.filter(_ICD_TO_SNOMED), "_2", "_1")
 
     def phecodes(self, code: Code) -> tuple[str, ...]:
         """The code's own mapping, else that of the nearest codes above it that have one."""
@@ -53,14 +54,17 @@ class Terminology:
                 return tuple(sorted({phecode for found in mapped for phecode in found}))
         return ()
 
+    def mapped_codes(self) -> set[Code]:
+        """The codes that the site's tables and crosswalks give a phecode, directly or through ICD."""
+        to_phecode = self._maps.filter(pc.field("vocabulary_2") == "Phecode")
+        return {*codes_in(to_phecode, "_1"), *codes_in(self._maps.filter(_ICD_TO_SNOMED), "_2")}
+
     def phecodes_of_vocabulary(self, vocabulary: str) -> frozenset[str]:
         """Every phecode that some code of the vocabulary maps to, or below."""
-        codes = {
-            code
-            for end in ("_1", "_2")
-            for code in codes_in(self._maps.filter(pc.field(f"vocabulary{end}") == vocabulary), end)
+        codes = self.mapped_codes().union(codes_in(self._maps.filter(_TO_ICD), "_1"))
+        found = {
+            phecode for code in codes if code.vocabulary == vocabulary for phecode in self.phecodes(code)
         }
-        found = {phecode for code in codes for phecode in self._mapped(code) or ()}
         built_in = icd.as_clinical_modification(Code(vocabulary, "")).vocabulary
         found.update(*(to for code, to in phecodes.icd_map().items() if code.vocabulary == built_in))
         return phecodes.rolled_up(phecodes.catalogue() if vocabulary == "Phecode" else found)

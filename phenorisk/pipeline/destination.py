@@ -1,0 +1,29 @@
+"""Where the settings say that results go, and the form in which the settings are stored with them."""
+
+import json
+
+from phenorisk.pipeline.settings import Settings
+from phenorisk.results.target import Target, results_target
+from phenorisk.tables.database_url import is_postgres, parse_url, shown
+
+DEFAULT_FILE = "phenorisk.duckdb"
+
+
+def _is_server(location: str | None) -> bool:
+    return bool(location and "://" in location and not location.startswith("duckdb:"))
+
+
+def destination(settings: Settings) -> Target:
+    beside_cdm = settings.omop and _is_server(settings.omop) and is_postgres(parse_url(settings.omop))
+    location = settings.results or (settings.omop if beside_cdm else None) or DEFAULT_FILE
+    return results_target(location, settings.results_schema)
+
+
+def without_secrets(settings: Settings) -> str:
+    """As JSON: the settings that shape the scores, and any others that were set."""
+    shaping = {"method", "top_k", "lookback_years", "inactive_days", "source_id_column"}
+    stored = settings.model_dump(mode="json", include=shaping | settings.model_fields_set)
+    for name, value in stored.items():
+        if isinstance(value, str) and _is_server(value):
+            stored[name] = shown(parse_url(value))
+    return json.dumps(stored, sort_keys=True)

@@ -1,0 +1,132 @@
+"""`explain`: the codes behind one person's published score."""
+
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+
+from phenorisk.errors import InputError
+from phenorisk.pipeline.destination import destination
+from phenorisk.pipeline.extract import extract, private_folder
+from phenorisk.pipeline.settings import Settings
+from phenorisk.records.layout import day_of
+from phenorisk.results import read
+from phenorisk.results.read import StoredScore
+from phenorisk.scoring.lookback import look_back_from
+from phenorisk.scoring.model import Codings, Model
+from phenorisk.scoring.score import Scorer
+from phenorisk.scoring.scorecard import Packed, unpack
+from phenorisk.vocabularies.phenotypes import Phenotypes
+
+
+@dataclass(frozen=True)
+class Reason:
+    vocabulary: str
+    code: str
+    name: str | None
+    contribution: float
+    recorded_as: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Explanation:
+    person_id: str
+    """As text, since JSON numbers cannot hold every 64-bit id."""
+    phecode: str
+    name: str
+    run_id: str
+    verdict: str
+    index_date: date
+    status: str
+    related_diagnosis: bool
+    score: float
+    percentile: float | None
+    adjusted_percentile: float | None
+    reasons: list[Reason]
+    complete: bool
+    """Whether the reasons add up to the score."""
+    own_codes: list[str] | None
+    related_codes: list[str] | None
+    """These two are known only from the source."""
+
+
+def explain(settings: Settings, person_id: int) -> Explanation:
+    """From the source if the settings name one; else from the few reasons stored for the top decile."""
+    target = destination(settings)
+    asked = settings.require("phenotype")
+    if len(asked) > 1:
+        raise InputError("Give one --phenotype to explain.")
+    published = read.current_phenotypes(target)
+    phecode = asked[0] if asked[0] in published else Phenotypes(settings.phenotypes).find(asked[0]).id
+    card = read.current_scorecard(target, phecode)
+    if not card:
+        raise InputError(f"{target} has no scores for {phecode}. It has {', '.join(list(published)[:20])}.")
+    fits = -(2**63) <= person_id < 2**63
+    stored = read.person_score(target, card.run.run_id, person_id, phecode) if fits else None
+    if not stored:
+        raise InputError(
+            f"That person has no score for {phecode}: the person_id is unknown, or they were not alive at "
+            "the index date, or are not of the phenotype's sex."
+        )
+    own = related = None
+    if settings.omop:
+        model = unpack(Packed(card.scorecard_id, card.content), card.format_version).model
+        reasons, own, related = _from_source(settings, model, stored)
+    else:
+        reasons = [
+            Reason(**row)
+            for row in read.person_reasons(target, card.run.run_id, person_id, phecode).to_pylist()
+        ]
+    return Explanation(
+        str(person_id),
+        phecode,
+        card.name,
+        card.run.run_id,
+        card.verdict,
+        stored.index_date,
+        stored.status,
+        stored.related_diagnosis,
+        stored.score,
+        stored.percentile,
+        stored.adjusted_percentile,
+        reasons,
+        sum(reason.contribution for reason in reasons) == stored.score,
+        own,
+        related,
+    )
+
+
+def _from_source(
+    settings: Settings, model: Model, stored: StoredScore
+) -> tuple[list[Reason], list[str], list[str]]:
+    with private_folder(settings) as work:
+        snapshot = extract(settings, work, stored.person_id)
+        today = snapshot.table("people", 0)["source_id"].to_pylist() if snapshot.shards else []
+        if today != [stored.source_id]:
+            raise InputError(
+                f"In the source, that person_id is gone or has another {settings.source_id_column} than when "
+                "it was scored. People may have been renumbered: run again before explaining."
+            )
+        index = np.array([day_of(stored.index_date)], np.int32)
+        lookback = look_back_from(
+            snapshot.shard(0), snapshot.identities, index, np.array([True]), model.window
+        )
+        uses = snapshot.clinical_codes
+    recent, ever = ({uses[i].code.codings for i in held.indices} for held in (lookback.recent, lookback.ever))
+    scorer = Scorer([model], uses)
+    features = [model.features[i] for i in scorer.contributions(0, scorer.features(lookback)).feature]
+    reasons = [
+        Reason(
+            f.code.vocabulary, f.code.code, f.name, f.weight, tuple(_best(recent.intersection(f.reached_by)))
+        )
+        for f in features
+    ]
+    return (
+        reasons,
+        _best(ever.intersection(model.own)),
+        _best(ever.intersection(model.related).difference(model.own)),
+    )
+
+
+def _best(recorded: set[Codings]) -> list[str]:
+    return sorted({str(codings[0]) for codings in recorded})

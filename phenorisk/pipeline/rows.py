@@ -1,0 +1,105 @@
+"""Ranking scored shards into the rows of the results tables."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pyarrow as pa
+
+from phenorisk.parallel import in_parallel
+from phenorisk.pipeline.shards import ScoredPopulation
+from phenorisk.progress import track
+from phenorisk.records.snapshot import Snapshot
+from phenorisk.results import tables
+from phenorisk.scoring.lookback import Status
+from phenorisk.scoring.scorecard import FORMAT_VERSION, Packed, Scorecard
+from phenorisk.scoring.scored_shard import ScoredShard
+from phenorisk.vocabularies.links import code_columns
+
+REASONS_FROM_PERCENTILE = 90
+REASONS_PER_PERSON = 5
+_STATUS_NAMES = pa.array([status.name.lower() for status in Status])
+
+
+def _constant(text: str, rows: int) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int8), [text], safe=False)
+
+
+def score_rows(scored: ScoredPopulation) -> Iterator[pa.RecordBatch]:
+    jobs = list(product(scored.shards, enumerate(scored.scorecards)))
+    ranked = in_parallel(lambda job: _ranked(job[0], *job[1]), jobs)
+    return track(ranked, "Ranking and writing scores", len(jobs))
+
+
+def _ranked(shard: ScoredShard, number: int, scorecard: Scorecard) -> pa.RecordBatch:
+    score, status = shard.read("score", number), shard.read("status", number)
+    percentiles = scorecard.reference.percentiles(score, shard.read("cells"))
+    unranked = status != int(Status.SCORED)
+    batch = pa.record_batch(
+        [
+            shard.read("person_id"),
+            _constant(scorecard.model.phenotype.id, len(score)),
+            pa.array(shard.read("index_day")).view(pa.date32()),
+            pa.DictionaryArray.from_arrays(status, _STATUS_NAMES, safe=False),
+            shard.read("related", number),
+            score,
+            *(pa.array(values, mask=unranked) for values in percentiles),
+            pa.nulls(len(score), pa.float64()),
+        ],
+        names=tables.SCORE.names,
+    )
+    return batch.filter(status != int(Status.NO_ROW)) if scorecard.model.phenotype.sex else batch
+
+
+def reason_rows(scored: ScoredPopulation) -> Iterator[pa.RecordBatch]:
+    weights = [_weights(scorecard) for scorecard in scored.scorecards]
+    for batches in track(
+        in_parallel(partial(_reasons, scored, weights), scored.shards), "Writing reasons", len(scored.shards)
+    ):
+        yield from batches
+
+
+def _reasons(
+    scored: ScoredPopulation, weights: list[pa.RecordBatch], shard: ScoredShard
+) -> list[pa.RecordBatch]:
+    features, person_id = shard.features(scored.scorer.feature_count), shard.read("person_id")
+    batches = []
+    for number, scorecard in enumerate(scored.scorecards):
+        high = shard.read("score", number) > scorecard.reference.groups[0].highest_under(
+            REASONS_FROM_PERCENTILE
+        )
+        top = np.flatnonzero(high & (shard.read("status", number) == int(Status.SCORED)))
+        found = scored.scorer.contributions(number, features[top], REASONS_PER_PERSON)
+        codes = weights[number].select(["vocabulary", "code", "weight"]).take(found.feature)
+        whose = [person_id[top[found.person]], _constant(scorecard.model.phenotype.id, len(codes))]
+        batches.append(pa.record_batch([*whose, *codes.columns], names=tables.REASON.names))
+    return batches
+
+
+def _weights(scorecard: Scorecard) -> pa.RecordBatch:
+    features = scorecard.model.features
+    return pa.record_batch(
+        code_columns(feature.code for feature in features)
+        | {
+            "name": pa.array([feature.name or None for feature in features], pa.string()),
+            "weight": pa.array([feature.weight for feature in features], pa.float64()),
+        }
+    )
+
+
+def weight_rows(scorecard: Scorecard, packed: Packed) -> pa.RecordBatch:
+    weights = _weights(scorecard)
+    whose = [_constant(text, len(weights)) for text in (packed.scorecard_id, scorecard.model.phenotype.id)]
+    return pa.record_batch([*whose, *weights.columns], names=tables.WEIGHT.names)
+
+
+def scorecard_row(scorecard: Scorecard, packed: Packed, verdict: str) -> pa.RecordBatch:
+    phenotype = scorecard.model.phenotype
+    row = (packed.scorecard_id, phenotype.id, phenotype.name, FORMAT_VERSION, packed.content, verdict)
+    return pa.record_batch([[value] for value in row], schema=tables.SCORECARD)
+
+
+def person_rows(snapshot: Snapshot) -> Iterator[pa.RecordBatch]:
+    for shard in snapshot.shards:
+        yield from snapshot.table("people", shard, tables.PERSON.names).to_batches()

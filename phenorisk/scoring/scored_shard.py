@@ -1,0 +1,63 @@
+"""A shard's scores on disk, between scoring and ranking. One phenotype's can be read on their own."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from phenorisk.scoring.lookback import Lookback, Status
+from phenorisk.scoring.score import Scores
+from phenorisk.scoring.strata import Cells, cells
+
+_TYPES = {
+    "person_id": np.int64,
+    "index_day": np.int32,
+    "cells": np.uint16,
+    "score": np.float64,
+    "status": np.int8,
+    "related": np.bool_,
+    "feature_starts": np.int32,
+    "feature_columns": np.int32,
+}
+
+
+@dataclass(frozen=True)
+class ScoredShard:
+    folder: Path
+
+    def write(self, lookback: Lookback, features: csr_array, scores: Scores) -> None:
+        self.folder.mkdir(parents=True)
+        arrays = vars(scores) | {
+            "person_id": lookback.person_id,
+            "index_day": lookback.index_day,
+            "cells": cells(lookback),
+            "feature_starts": features.indptr,
+            "feature_columns": features.indices,
+        }
+        for name, kind in _TYPES.items():
+            (self.folder / name).write_bytes(np.ascontiguousarray(arrays[name], kind).data)
+
+    @cached_property
+    def people(self) -> int:
+        return (self.folder / "person_id").stat().st_size // 8
+
+    def read(self, name: str, phenotype: int | None = None) -> NDArray[Any]:
+        kind = np.dtype(_TYPES[name])
+        if phenotype is None:
+            return np.fromfile(self.folder / name, kind)
+        return np.fromfile(
+            self.folder / name, kind, self.people, offset=phenotype * self.people * kind.itemsize
+        )
+
+    def scored(self, phenotype: int) -> tuple[NDArray[np.float64], Cells]:
+        """The scores and cells of those whose status is `scored`."""
+        scored = self.read("status", phenotype) == Status.SCORED
+        return self.read("score", phenotype)[scored], self.read("cells")[scored]
+
+    def features(self, columns: int) -> csr_array:
+        held, starts = self.read("feature_columns"), self.read("feature_starts")
+        return csr_array((np.ones(len(held), bool), held, starts), shape=(self.people, columns))

@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from phenorisk.parallel import in_parallel
 from phenorisk.pipeline.shards import ScoredPopulation
@@ -26,6 +27,11 @@ def _constant(text: str, rows: int) -> pa.Array:
     return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int8), [text], safe=False)
 
 
+def _bits(flags: NDArray[np.bool_]) -> pa.Buffer:
+    """Arrow's own conversion of a mask goes value by value, and takes as long as the ranking."""
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
 def score_rows(scored: ScoredPopulation) -> Iterator[pa.RecordBatch]:
     jobs = list(product(scored.shards, enumerate(scored.scorecards)))
     ranked = in_parallel(lambda job: _ranked(job[0], *job[1]), jobs)
@@ -34,17 +40,24 @@ def score_rows(scored: ScoredPopulation) -> Iterator[pa.RecordBatch]:
 
 def _ranked(shard: ScoredShard, number: int, scorecard: Scorecard) -> pa.RecordBatch:
     score, status = shard.read("score", number), shard.read("status", number)
-    percentiles = scorecard.reference.percentiles(score, shard.read("cells"))
-    unranked = status != int(Status.SCORED)
+    is_scored = status == int(Status.SCORED)
+    scored = np.flatnonzero(is_scored)
+    percentiles = np.zeros((2, len(score)))
+    ranks = scorecard.reference.percentiles(score.take(scored), shard.read("cells").take(scored))
+    percentiles[0][scored], percentiles[1][scored] = ranks
+    valid = _bits(is_scored)
     batch = pa.record_batch(
         [
             shard.read("person_id"),
             _constant(scorecard.model.phenotype.id, len(score)),
             pa.array(shard.read("index_day")).view(pa.date32()),
             pa.DictionaryArray.from_arrays(status, _STATUS_NAMES, safe=False),
-            shard.read("related", number),
+            pa.Array.from_buffers(pa.bool_(), len(score), [None, _bits(shard.read("related", number))]),
             score,
-            *(pa.array(values, mask=unranked) for values in percentiles),
+            *(
+                pa.Array.from_buffers(pa.float64(), len(row), [valid, pa.py_buffer(row)])
+                for row in percentiles
+            ),
             pa.nulls(len(score), pa.float64()),
         ],
         names=tables.SCORE.names,

@@ -13,6 +13,8 @@ EXACT_UP_TO = 100_000
 # Beyond that, a percentile is too high by less than 100 / STEPS points.
 STEPS, ADJUSTED_STEPS = 10_000, 500
 _BATCH_PEOPLE = 1_000_000
+# Over twice any score, and small enough that adding a multiple of it to a score loses no digit.
+_SPAN = 2.0**16
 
 Floats = NDArray[np.float64]
 
@@ -27,13 +29,9 @@ class Distribution:
     knots: Floats
     below: NDArray[np.int64]
 
-    @cached_property
+    @property
     def percentiles(self) -> Floats:
         return 100 * self.below / self.below[-1] if self.below[-1] else np.full(1, np.nan)
-
-    def percentile(self, ascending: Floats) -> Floats:
-        """Any order gives the right answer, and ascending scores give it several times sooner."""
-        return self.percentiles[np.searchsorted(self.knots, ascending)]
 
     def highest_under(self, percentile: float) -> float:
         """Exactly the scores above this one are at or over the percentile."""
@@ -68,44 +66,57 @@ class Reference:
     def people(self) -> int:
         return int(self.groups[0].below[-1])
 
+    @cached_property
+    def _end_to_end(self) -> tuple[Floats, Floats]:
+        """Every group's knots on one axis, so that one search serves all strata, and their percentiles."""
+        knots = [number * _SPAN + np.minimum(g.knots, _SPAN / 2) for number, g in enumerate(self.groups)]
+        return np.concatenate(knots), np.concatenate([group.percentiles for group in self.groups])
+
     def percentiles(self, scores: Floats, cells: Cells) -> tuple[Floats, Floats]:
         """Among everyone, and within each person's stratum."""
+        knots, percentiles = self._end_to_end
         overall, adjusted = np.empty((2, len(scores)))
-        order = np.argsort(scores)
-        ascending = scores[order]
-        overall[order] = self.groups[0].percentile(ascending)
-        by_group, ends = _by_group(self.strata.group_of_cell[cells[order]], len(self.groups))
-        parts = np.split(ascending[by_group], ends[:-1])
-        adjusted[order[by_group]] = np.concatenate(list(map(Distribution.percentile, self.groups, parts)))
+        order = _nearly_ascending(scores)
+        ascending = scores.take(order)
+        overall[order] = percentiles.take(self.groups[0].knots.searchsorted(ascending))
+        group = self.strata.group_of_cell.take(cells).take(order)
+        by_group = group.argsort(kind="stable")
+        on_axis = (group * _SPAN + ascending).take(by_group)
+        adjusted[order.take(by_group)] = percentiles.take(knots.searchsorted(on_axis))
         return overall, adjusted
 
 
-def _by_group(group: NDArray[np.uint8], groups: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    return np.argsort(group, kind="stable"), np.bincount(group, minlength=groups).cumsum()
+def _nearly_ascending(scores: Floats) -> NDArray[np.int64]:
+    """A search is right in any order and far quicker in this one, which is cheaper than argsort."""
+    keys = scores.view(np.int64) & -(2**24) | np.arange(len(scores))
+    keys.sort()
+    return keys & (2**24 - 1)
 
 
 def build_reference(scored: Callable[[], Iterable[tuple[Floats, Cells]]]) -> Reference:
     """`scored` yields the `scored` people shard by shard. At most about a million are held at once."""
     per_cell = np.zeros(CELLS, np.int64)
-    for _, cells in scored():
-        np.add.at(per_cell, cells, 1)
+    for batch in _batches(scored()):
+        per_cell += np.bincount(batch[1], minlength=CELLS)
     strata = stratify(per_cell)
-    groups = max(strata.groups) + 1
-    steps = [STEPS, *[ADJUSTED_STEPS] * (groups - 1)]
+    steps = [STEPS, *[ADJUSTED_STEPS] * max(strata.groups)]
     people = per_cell.sum()
-    summaries = []
-    for scores, cells in _batches(scored()):
-        order, ends = _by_group(strata.group_of_cell[cells], groups)
-        parts = [scores, *np.split(scores[order], ends[:-1])[1:]]
-        exact = [_of_sorted(np.sort(part)) for part in parts]
-        if len(scores) == people:
-            whole = exact if people <= EXACT_UP_TO else map(Distribution.thinned, exact, steps)
-            return Reference(strata, tuple(whole))
-        # Thinning twice, each time with half the allowed error.
-        summaries.append([part.thinned(2 * most) for part, most in zip(exact, steps, strict=True)])
-    return Reference(
-        strata, tuple(_merged(parts, 2 * most) for *parts, most in zip(*summaries, steps, strict=True))
-    )
+    if len(batch[0]) == people:
+        whole = _distributions(*batch, strata)
+        return Reference(
+            strata, tuple(whole if people <= EXACT_UP_TO else map(Distribution.thinned, whole, steps))
+        )
+    # Thinning twice, each time with half the allowed error.
+    finer = [2 * most for most in steps]
+    parts = [list(map(Distribution.thinned, _distributions(*b, strata), finer)) for b in _batches(scored())]
+    return Reference(strata, tuple(map(_merged, zip(*parts, strict=True), finer)))
+
+
+def _distributions(scores: Floats, cells: Cells, strata: Strata) -> list[Distribution]:
+    group = strata.group_of_cell.take(cells)
+    ends = np.bincount(group, minlength=max(strata.groups) + 1).cumsum()
+    by_group = np.split(scores.take(group.argsort(kind="stable")), ends[:-1])
+    return [_of_sorted(np.sort(part)) for part in (scores, *by_group[1:])]
 
 
 def _batches(shards: Iterable[tuple[Floats, Cells]]) -> Iterator[tuple[Floats, Cells]]:

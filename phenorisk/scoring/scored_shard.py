@@ -47,16 +47,18 @@ class ScoredShard:
 
     def read(self, name: str, phenotype: int | None = None) -> NDArray[Any]:
         kind = np.dtype(_TYPES[name])
-        if phenotype is None:
-            return np.fromfile(self.folder / name, kind)
-        return np.fromfile(
-            self.folder / name, kind, self.people, offset=phenotype * self.people * kind.itemsize
-        )
+        size = -1 if phenotype is None else self.people * kind.itemsize
+        with (self.folder / name).open("rb") as file:
+            file.seek((phenotype or 0) * size)
+            return np.frombuffer(file.read(size), kind)
 
     def scored(self, phenotype: int) -> tuple[NDArray[np.float64], Cells]:
         """The scores and cells of those whose status is `scored`."""
-        scored = self.read("status", phenotype) == Status.SCORED
-        return self.read("score", phenotype)[scored], self.read("cells")[scored]
+        scored = self.scored_rows(phenotype)
+        return self.read("score", phenotype).take(scored), self.read("cells").take(scored)
+
+    def scored_rows(self, phenotype: int) -> NDArray[np.int64]:
+        return np.flatnonzero(self.read("status", phenotype) == int(Status.SCORED))
 
     def features(self, columns: int) -> csr_array:
         held, starts = self.read("feature_columns"), self.read("feature_starts")

@@ -1,0 +1,1 @@
+"""Benchmarks: each runs phenorisk beside its peers. Run them from the repository root with `python -m`."""

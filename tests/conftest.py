@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,3 +60,33 @@ def cli(capfd, monkeypatch):
         return Outcome(stopped.value.code or 0, *capfd.readouterr())
 
     return invoke
+
+
+@pytest.fixture(scope="session")
+def devgraph_embeddings(real_data, tmp_path_factory):
+    """Embeddings for all seven vocabularies, briefly trained by the commands that a user types."""
+    folder, devgraph = tmp_path_factory.mktemp("devgraph"), real_data / "knowledge/devgraph"
+    files = [
+        part
+        for name in ("nodes", "edges", "crosswalk")
+        for part in (f"--{name}", devgraph / f"{name}.tsv.gz")
+    ]
+    for arguments in (
+        ["graph", "build", *files, "--out", "graph"],
+        [
+            "embeddings",
+            "train",
+            "--graph",
+            "graph",
+            "--out",
+            "embeddings",
+            "--name-encoder",
+            "none",
+            "--max-steps",
+            "10",
+        ],
+    ):
+        command = [Path(sys.executable).with_name("phenorisk"), *arguments]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+    return folder / "embeddings"

@@ -15,6 +15,7 @@ from sqlalchemy.types import TypeEngine
 
 from phenorisk.errors import InputError
 from phenorisk.omop_adapter.database import as_text
+from phenorisk.tables import embedded
 from phenorisk.tables.delimited import opened
 
 BATCH_ROWS = 2**19
@@ -26,14 +27,8 @@ _TYPES: dict[str, TypeEngine[Any]] = {
 
 
 def embedded_duckdb(scratch: Path) -> duckdb.DuckDBPyConnection:
-    """It downloads nothing, and what does not fit in memory goes to the private scratch folder."""
-    return duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "memory_limit": "1GB",
-            "temp_directory": tempfile.mkdtemp(dir=scratch),
-        }
-    )
+    """What does not fit in memory goes to the private scratch folder."""
+    return embedded.connect(config={"memory_limit": "1GB", "temp_directory": tempfile.mkdtemp(dir=scratch)})
 
 
 class DuckDbConnection:

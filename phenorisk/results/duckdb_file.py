@@ -14,6 +14,7 @@ from filelock import FileLock
 from phenorisk.errors import InputError
 from phenorisk.results.layout import create_table_sql, has_results, identifier, repeated_rows
 from phenorisk.results.tables import Table
+from phenorisk.tables import embedded
 
 # Attaching under our own name keeps `results.x` unambiguous in a file called results.duckdb, and gives
 # the file now at the path, where `duckdb.connect(path)` would share an older one that is still open.
@@ -139,9 +140,7 @@ def _private_folder(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _attached(path: Path, mode: str, **settings: str) -> Iterator[duckdb.DuckDBPyConnection]:
-    offline = {"autoinstall_known_extensions": "false", "python_enable_replacements": "false"}
-    with duckdb.connect(config={**offline, **settings}) as connection:
-        connection.execute("SET enable_progress_bar = false")
+    with embedded.connect(config=settings) as connection:
         quoted = str(path).replace("'", "''")
         connection.execute(f"ATTACH '{quoted}' AS {_CATALOG} (TYPE duckdb, {mode})")
         yield connection

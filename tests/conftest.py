@@ -33,7 +33,7 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
 def real_data():
     if not TEST_DATA:
         pytest.skip("PHENORISK_TEST_DATA is not set")
-    return TEST_DATA
+    return TEST_DATA / "data" if (TEST_DATA / "data").is_dir() else TEST_DATA
 
 
 @dataclass

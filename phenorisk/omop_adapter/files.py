@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from phenorisk.errors import InputError
-from phenorisk.omop_adapter.cdm import KEY_COLUMN, VOCABULARY_TABLES
+from phenorisk.omop_adapter.cdm import KEY_COLUMN
 from phenorisk.omop_adapter.source import Only
 from phenorisk.tables import delimited
 from phenorisk.tables.delimited import File, column_name
@@ -50,7 +50,7 @@ class Files:
                     ):
                         yield delimited.data_rows(batch.rename_columns(list(columns)))
             elif header := delimited.find_header(file, [KEY_COLUMN[table]]):
-                yield from delimited.read_batches(file, header, columns, athena=table in VOCABULARY_TABLES)
+                yield from delimited.read_batches(file, header, columns)
 
 
 def _is_parquet(file: File) -> bool:

@@ -127,7 +127,7 @@ def load_settings(config: Path | None = None, **given: Any) -> Settings:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{file} is not valid TOML in UTF-8: {error}.") from None
-    keys = {key.lower().replace("-", "_"): value for key, value in from_file.items()}
+    keys = {key.lower().replace("-", "_"): value for key, value in from_file.items() if value != ""}
     try:
         return Settings(**(keys | EnvSettingsSource(Settings)() | given))
     except SettingsError as error:

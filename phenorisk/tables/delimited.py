@@ -74,24 +74,25 @@ def find_header(file: File, any_of: Collection[str]) -> Header | None:
     )
 
 
-def read_batches(
-    file: File, header: Header, columns: Sequence[str], *, athena: bool = False
-) -> Iterator[pa.RecordBatch]:
-    """The columns as trimmed text, in which only the empty string is null.
-
-    Athena's tab-separated files quote nothing, and a name in them may start with a lone quote.
-    """
+def read_batches(file: File, header: Header, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    """The columns as trimmed text, in which only the empty string is null."""
     for name in columns:
         if header.names.count(name) > 1:
             raise InputError(f"{file} has two columns named {name}. Remove or rename one.")
+    # Athena and most SQL clients quote nothing between tabs, and a value may start with a lone quote.
+    literal_quotes = header.separator == "\t" and not header.quoted
+    positions = [str(header.names.index(name)) for name in columns]
+    last = str(len(header.names) - 1)
+    # An unclosed quote in the last column takes in the rows after it, and Arrow sees nothing wrong.
+    swallowed_row = rf"\n([^\n]*{re.escape(header.separator)}){{{min(len(header.names) - 1, 100)}}}"
+    types = {last: pa.binary()} | dict.fromkeys(positions, pa.string())
     ragged: list[str] = []
-    literal_quotes = athena and header.separator == "\t" and not header.quoted
     with opened(file) as stream:
         try:
             reader = pyarrow.csv.open_csv(
                 stream,
                 pyarrow.csv.ReadOptions(
-                    column_names=header.names,
+                    column_names=list(map(str, range(len(header.names)))),
                     skip_rows=header.line - 1,
                     block_size=MAX_ROW_BYTES,
                     use_threads=False,
@@ -102,23 +103,32 @@ def read_batches(
                     newlines_in_values=not literal_quotes,
                     invalid_row_handler=_skip_if_blank(ragged),
                 ),
-                pyarrow.csv.ConvertOptions(
-                    include_columns=list(columns), column_types=dict.fromkeys(columns, pa.string())
-                ),
+                pyarrow.csv.ConvertOptions(include_columns=list(types), column_types=types),
             )
             for batch in reader:
-                yield data_rows(batch)
+                if pc.match_substring_regex(pc.unique(batch[last]), swallowed_row).true_count:
+                    raise pa.ArrowInvalid
+                values = [_unquoted(batch[at]) if literal_quotes else batch[at] for at in positions]
+                yield data_rows(pa.record_batch(values, names=list(columns)))
         except pa.ArrowException as error:
             # Arrow's own message quotes the row.
             if ragged:
-                raise InputError(
-                    f"{file}: {ragged[0]}. The file may be cut short, or badly quoted."
-                ) from None
+                raise InputError(f"{file}: {ragged[0]}. It may be cut short, or badly quoted.") from None
             if "UTF8" in str(error):
                 raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
             raise InputError(
-                f"{file} has an unclosed quote, or a row longer than {MAX_ROW_BYTES // 2**20} MB."
+                f"{file} has an unclosed quote, a broken row, or a row of over {MAX_ROW_BYTES // 2**20} MB."
             ) from None
+
+
+def _unquoted(column: pa.Array) -> pa.Array:
+    """For a tab-separated file that quotes some values after all."""
+    if not pc.starts_with(column, '"').true_count:
+        return column
+    wrapped = pc.match_substring_regex(column, '^"([^"]|"")*"$')
+    return pc.if_else(
+        wrapped, pc.replace_substring(pc.utf8_slice_codeunits(column, 1, -1), '""', '"'), column
+    )
 
 
 def _skip_if_blank(ragged: list[str]) -> Callable[[pyarrow.csv.InvalidRow], str]:

@@ -100,5 +100,6 @@ def to_phecodes(code: Code) -> tuple[str, ...]:
     # The equivalences date from 2018: a code added since is found through the one that was split.
     for ancestor in lineage(code) if code.vocabulary == "ICD10CM" else ():
         if equivalents := icd9_equivalents().get(ancestor):
-            return tuple(sorted({phecode for icd9 in equivalents for phecode in to_phecodes(icd9)}))
+            # An equivalent that is itself unmapped is not followed to its parent: two guesses go wrong.
+            return tuple(sorted({phecode for icd9 in equivalents for phecode in mapped.get(icd9, ())}))
     return ()

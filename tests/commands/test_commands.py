@@ -19,7 +19,24 @@ from tests.population import AS_OF, CODE, Known, Person
 
 DAY = date(2023, 6, 1)
 HIGH = Person(
-    -42, events=[(CODE[code], DAY) for code in ("I10", "861731", "6809", "2160-0", "N17.9", "94010", "E11.9")]
+    -42,
+    events=[
+        (CODE[code], DAY)
+        for code in (
+            "I10",
+            "861731",
+            "6809",
+            "2160-0",
+            "N17.9",
+            "94010",
+            "E11.9",
+            "M10.9",
+            "76770",
+            "29046",
+            "2857-1",
+            "N40.0",
+        )
+    ],
 )
 NOTE = Known("", "Saw the patient at home [bold]", "observation")
 PEOPLE = [HIGH, Person(7, events=[(CODE["N18.31"], DAY)]), *population.random_people(2, 60)]
@@ -66,7 +83,7 @@ def test_explain_from_the_source_adds_up_to_the_score(site, cli):
         == published.current()["585.3", -42]["score"]
     )
     by_code = {reason["code"]: reason["recorded_as"] for reason in found["reasons"]}
-    assert len(by_code) == 7 and by_code["6809"] == ["RxNorm:6809", "RxNorm:861731"]
+    assert len(by_code) == 12 and by_code["6809"] == ["RxNorm:6809", "RxNorm:861731"]
     assert (found["own_codes"], found["related_codes"]) == ([], ["ICD10CM:N17.9"])
     assert "Diagnosed by: ICD10CM:N18.31" in cli("explain", "7", "--omop", "omop").out
 
@@ -139,7 +156,7 @@ def test_init_writes_every_setting_in_a_form_that_loads(cli):
     uncommented = re.sub(r"^# (\w+ = )", r"\1", Path("phenorisk.toml").read_text(), flags=re.MULTILINE)
     assert tomllib.loads(uncommented).keys() == phenorisk.Settings.model_fields.keys()
     for name, value in tomllib.loads(uncommented).items():
-        assert name in phenorisk.Settings(**{name: value}).model_fields_set
+        assert value == "" or name in phenorisk.Settings(**{name: value}).model_fields_set
 
 
 def commands(command=None, path=()):
@@ -178,6 +195,7 @@ def test_the_python_api(site):
 
 def test_the_demo_ignores_the_sites_settings_and_its_suggestions_work(cli, monkeypatch):
     monkeypatch.setenv("PHENORISK_RESULTS", "real.duckdb")
+    monkeypatch.setenv("PHENORISK_MAX_STEPS", "10")
     done = cli("demo", "--dir", "the demo", "--people", 3000)
     assert done.code == 0, done.err
     assert "SYNTHETIC" in done.out and not Path("real.duckdb").exists()
@@ -185,7 +203,7 @@ def test_the_demo_ignores_the_sites_settings_and_its_suggestions_work(cli, monke
         assert len(results.sql(re.search(r"SELECT.*?;", done.out, re.DOTALL)[0]).fetchall()) == 5
         assert results.sql(
             "SELECT count(DISTINCT (phecode, status)) FROM results.phenorisk_current"
-        ).fetchone() == (12,)
+        ).fetchall() == [(12,)]
         vocabularies = {
             row[0] for row in results.sql("SELECT vocabulary FROM results.phenorisk_weight").fetchall()
         }

@@ -19,7 +19,8 @@ HEADERS = {
     "condition_occurrence": "person_id,condition_start_date,condition_concept_id,condition_source_concept_id,"
     "condition_source_value",
     "drug_exposure": "person_id,drug_exposure_start_date,drug_concept_id,drug_source_value",
-    "observation": "person_id,observation_date,observation_concept_id,observation_source_value,value_as_concept_id",
+    "observation": "person_id,observation_date,observation_concept_id,observation_source_value,"
+    "value_as_concept_id",
     "measurement": "person_id,measurement_date,measurement_source_value,value_as_number,range_low,range_high",
     "concept": "concept_id\tconcept_name\tvocabulary_id\tconcept_class_id\tstandard_concept\tconcept_code",
     "concept_relationship": "concept_id_1\tconcept_id_2\trelationship_id\tinvalid_reason",

@@ -52,6 +52,8 @@ def test_a_zoned_timestamp_keeps_its_local_date():
     assert DateColumn("x")(stamp).to_pylist() == [date(2024, 1, 1)]
 
 
+# Arrow reports, and goes on to refuse, a row that is both ragged and not UTF-8.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @given(
     st.lists(st.sampled_from([b"a", b"b", b",", b'"', b"\n", b"\r", b"\t", b";", b" ", b"\xff", b"\0", b"1"]))
 )
@@ -64,3 +66,19 @@ def test_any_file_gives_rows_or_our_own_error(tmp_path, pieces):
         assert "t.csv" in str(error)
     else:
         assert all(row["a"] or row["b"] for batch in batches for row in batch.to_pylist())
+
+
+def rows_of(file, content):
+    file.write_text(content)
+    return [
+        tuple(row.values())
+        for b in read_batches(file, find_header(file, ["a"]), ["a"])
+        for row in b.to_pylist()
+    ]
+
+
+def test_a_stray_quote_never_hides_rows(tmp_path):
+    assert rows_of(tmp_path / "t", 'a\tb\n1\t"x\n2\ty\n"3"\t"z\n') == [("1",), ("2",), ("3",)]
+    assert rows_of(tmp_path / "t", 'a,b\n1,"two\nlines"\n2,5" tall\n') == [("1",), ("2",)]
+    with pytest.raises(InputError, match="unclosed quote"):
+        rows_of(tmp_path / "t", 'a,b\n1,"x\n2,y\n')

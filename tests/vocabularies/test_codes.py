@@ -72,22 +72,14 @@ def test_phecodes_have_hierarchy_sex_and_exclusion_ranges():
         ("ICD10CM", "M54.50", ("760",)),
         ("ICD10CM", "E66", ("278.1",)),  # by the unspecified child
         ("ICD10", "J44.8", ("496.21",)),  # WHO only
+        ("ICD10CM", "K52.29", ("930",)),  # by its ICD-9 equivalent
+        ("ICD10CM", "Z79.899", ()),  # not by that equivalent's parent, which is about anticoagulants
         ("ICD10CM", "U07.1", ()),
         ("ICD10CM", "Z80.42", ()),  # a relative's prostate cancer
     ],
 )
 def test_icd_to_phecodes(vocabulary, code, expected):
     assert icd.to_phecodes(Code(vocabulary, code)) == expected
-
-
-def test_a_code_with_no_mapped_relative_goes_by_its_icd9_equivalent():
-    mapped = phecodes.icd_map()
-    code = next(
-        code
-        for code, (equivalent, *others) in icd.icd9_equivalents().items()
-        if not others and equivalent in mapped and not any(step in mapped for step in icd.lineage(code))
-    )
-    assert icd.to_phecodes(code) == tuple(sorted(mapped[icd.icd9_equivalents()[code][0]]))
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,8 @@ def run_demo(given: Settings) -> Demo:
         phenotype=PHENOTYPES,
         name_encoder="none",
         seed=given.seed,
+        device=given.device,
+        max_steps=given.max_steps,
         cache_dir=given.dir / "cache",
     )
     if results.exists() and not omop.exists():

@@ -1,0 +1,26 @@
+# Each target sets up .venv first. To use a CPU or CUDA build of torch of your choice, see docs/install.md.
+PYTHON ?= python3
+BIN = .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	$(BIN)/phenorisk demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet torch==2.13.0 --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

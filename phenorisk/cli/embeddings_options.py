@@ -18,3 +18,5 @@ MaxSteps = Annotated[int | None, typer.Option(help="Train for at most this many 
 NameEncoder = Annotated[
     str | None, typer.Option(help="A hub name, a folder, or none. Default: all-MiniLM-L6-v2, from the hub.")
 ]
+Vocabulary = Annotated[list[str] | None, typer.Option(help="Only codes of this vocabulary. Repeatable.")]
+Disease = Annotated[list[str] | None, typer.Option(help="A phecode, VOCABULARY:CODE or a name.")]

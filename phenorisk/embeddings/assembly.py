@@ -10,7 +10,13 @@ from scipy.sparse.csgraph import connected_components
 
 from phenorisk.embeddings.builtin import builtin_source, icd_links
 from phenorisk.embeddings.graph import Graph, Mask, distinct, keys, numbered, rows_of
-from phenorisk.embeddings.simplify import merge_synonyms, prune_hubs, tidied, without_drug_products
+from phenorisk.embeddings.simplify import (
+    link_drug_classes,
+    merge_synonyms,
+    prune_hubs,
+    tidied,
+    without_drug_products,
+)
 from phenorisk.embeddings.sources import Source, all_links, all_nodes, ends_of
 from phenorisk.vocabularies.codes import ICD_DIAGNOSES
 from phenorisk.vocabularies.links import ASSOCIATED, SiteVocabulary, codes_in
@@ -22,20 +28,32 @@ def site_source(site: SiteVocabulary) -> Source:
     return Source(site.nodes.filter(linked & (rows_of(builtin_source().nodes, site.nodes) < 0)), site.links)
 
 
-def assemble(
-    sources: Sequence[Source], crosswalk: pa.Table, *, base: Source | None = None, connected: bool = False
-) -> Graph:
-    """The base (the built-in maps by default) and the sources. `connected` keeps what reaches a phecode."""
-    base = base or builtin_source()
+def assemble(sources: Sequence[Source], crosswalk: pa.Table, *, connected: bool = False) -> Graph:
+    """The built-in maps and the sources. `connected` keeps only the codes with a path to a phecode."""
+    graph, named, given = _joined(builtin_source(), sources)
+    graph = prune_hubs(merge_synonyms(link_drug_classes(graph), named))
+    return _with_crosswalk(
+        graph.with_nodes(_reaches_a_phecode(graph)) if connected else graph, given, crosswalk
+    )
+
+
+def extended(graph: Graph, source: Source, crosswalk: pa.Table) -> Graph:
+    """Nothing is merged or pruned, so the graph keeps its nodes."""
+    joined, _, given = _joined(Source(graph.nodes, graph.links()), [source])
+    return _with_crosswalk(joined, given, all_links([graph.crosswalk, crosswalk]))
+
+
+def _joined(base: Source, sources: Sequence[Source]) -> tuple[Graph, pa.Table, pa.Table]:
+    """The graph, every name of its codes, and the links that the base did not have."""
     given = all_links(source.links for source in sources)
     given = given.filter(pc.invert(pc.is_in(_link_keys(given), _link_keys(base.links))))
     named = all_nodes([base.nodes, *(source.nodes for source in sources), ends_of(given)])
     nodes = _first_names(named)
     links = all_links([base.links, given, _links_of_new_icd_codes(nodes, base.nodes)])
-    graph = without_drug_products(tidied(Graph(nodes, numbered(nodes, links), all_links([]))))
-    graph = prune_hubs(merge_synonyms(graph, named))
-    if connected:
-        graph = graph.with_nodes(_reaches_a_phecode(graph))
+    return without_drug_products(tidied(Graph(nodes, numbered(nodes, links), all_links([])))), named, given
+
+
+def _with_crosswalk(graph: Graph, given: pa.Table, crosswalk: pa.Table) -> Graph:
     # The links as they were given, not as merged: they decide who has a disease.
     leading = all_links([given.filter(pc.not_equal(given["relation"], ASSOCIATED)), graph.crosswalk])
     return replace(graph, crosswalk=distinct(all_links([crosswalk, _leading_into(graph.nodes, leading)])))

@@ -75,7 +75,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, pattern: Pattern, hidden: 
     if hidden is not None:
         hidden = hidden.index_select(0, pattern.by_query.entry)
     with torch.autocast(query.device.type, enabled=False):
-        attended: Tensor = _Attention.apply(query, key, value, pattern, hidden)
+        attended: Tensor = _Attention.apply(query, key, value, pattern, hidden)  # type: ignore[no-untyped-call]
     return attended
 
 

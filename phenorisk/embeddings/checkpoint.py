@@ -4,12 +4,12 @@ import json
 import logging
 from pathlib import Path
 
+import safetensors.torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
+from phenorisk.embeddings.folders import write_file
 from phenorisk.embeddings.training import State
-from phenorisk.errors import InputError
 
 _PROGRESS = ("step", "best_step", "best_auc")
 
@@ -21,14 +21,7 @@ def save(state: State, file: Path, identity: str) -> None:
     groups |= {str(number): moments for number, moments in state.optimiser.state_dict()["state"].items()}
     tensors = {f"{group}/{name}": value for group, held in groups.items() for name, value in held.items()}
     progress = json.dumps({name: getattr(state, name) for name in _PROGRESS})
-    draft = file.with_name(file.name + ".part")
-    try:
-        save_file(tensors, draft, {"identity": identity, "progress": progress})
-        draft.replace(file)
-    except (OSError, SafetensorError) as error:
-        raise InputError(f"Cannot write {file}: {error}.") from None
-    finally:
-        draft.unlink(missing_ok=True)
+    write_file(file, safetensors.torch.save(tensors, {"identity": identity, "progress": progress}))
 
 
 def restore(state: State, file: Path, identity: str) -> None:

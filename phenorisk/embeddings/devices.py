@@ -16,7 +16,7 @@ def choose_device(setting: str) -> torch.device:
 def has_bfloat16(device: torch.device) -> bool:
     """In hardware: emulated, it is slower than single precision."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 

@@ -9,7 +9,7 @@ from phenorisk.embeddings import checkpoint
 from phenorisk.embeddings.devices import choose_device
 from phenorisk.embeddings.graph import Graph, Matrix
 from phenorisk.embeddings.model import Inputs, Model
-from phenorisk.embeddings.names import NameEncoder, encoder_for
+from phenorisk.embeddings.names import NameEncoder, encoder_for, name_vectors
 from phenorisk.embeddings.network import Network
 from phenorisk.embeddings.plan import Plan
 from phenorisk.embeddings.training import State, train
@@ -25,19 +25,18 @@ class Fitted:
     held_out_auc: float | None
 
 
+def names_of(graph: Graph, plan: Plan) -> Matrix:
+    return name_vectors(
+        graph, encoder_for(plan.name_encoder, graph, plan.cache_dir, choose_device(plan.device))
+    )
+
+
 def fit(graph: Graph, plan: Plan, checkpoint_file: Path | None = None) -> Fitted:
     device = choose_device(plan.device)
     encoder = encoder_for(plan.name_encoder, graph, plan.cache_dir, device) if plan.recipe.inductive else None
     inputs = Inputs.of(graph, encoder, plan.recipe, plan.seed)
-    return fit_inputs(inputs, encoder, plan, checkpoint_file)
-
-
-def fit_inputs(
-    inputs: Inputs, encoder: NameEncoder | None, plan: Plan, checkpoint_file: Path | None = None
-) -> Fitted:
-    device = choose_device(plan.device)
     features = inputs.features(device)
-    identity = plan.identity(inputs.graph) if checkpoint_file else ""
+    identity = plan.identity(graph) if checkpoint_file else ""
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(plan.seed)
         state = State.fresh(Network(plan.recipe, features.shape[1]).to(device), plan.recipe)

@@ -1,7 +1,6 @@
 """Graph and embeddings folders: written whole or not at all, and checked against their manifest."""
 
 import json
-import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -32,29 +31,48 @@ def check_replaceable(out: Path, kind: str) -> None:
 
 
 @contextmanager
+def _scratch_beside(out: Path) -> Iterator[Path]:
+    """On the same file system, so that what is made there can take the place of `out` in one step."""
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:
+            yield Path(scratch)
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror or error}.") from None
+
+
+def check_writable(out: Path) -> None:
+    """For use before long work."""
+    with _scratch_beside(out.resolve()):
+        pass
+
+
+def write_file(out: Path, content: bytes) -> None:
+    with _scratch_beside(out) as scratch:
+        (scratch / "draft").write_bytes(content)
+        (scratch / "draft").replace(out)
+
+
+@contextmanager
 def published(out: Path, kind: str, manifest: Mapping[str, Any]) -> Iterator[Path]:
     """Yields a folder to fill, which then takes the place of `out`."""
     check_replaceable(out, kind)
     out = out.resolve()
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:
-            draft, earlier = Path(scratch, "draft"), Path(scratch, "earlier")
-            draft.mkdir()
-            yield draft
-            header = {"format_version": FORMAT_VERSION, "kind": kind, "phenorisk": __version__}
-            checksums = {file.name: sha256(file) for file in sorted(draft.iterdir())}
-            text = json.dumps(header | dict(manifest) | {"checksums": checksums}, indent=2)
-            (draft / MANIFEST_FILE).write_text(text + "\n", "utf-8")
-            try:
-                if out.exists():
-                    out.rename(earlier)
-                draft.rename(out)
-            finally:
-                if earlier.exists() and not out.exists():
-                    shutil.move(earlier, out)
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror or error}.") from None
+    with _scratch_beside(out) as scratch:
+        draft, earlier = scratch / "draft", scratch / "earlier"
+        draft.mkdir()
+        yield draft
+        header = {"format_version": FORMAT_VERSION, "kind": kind, "phenorisk": __version__}
+        checksums = {file.name: sha256(file) for file in sorted(draft.iterdir())}
+        text = json.dumps(header | dict(manifest) | {"checksums": checksums}, indent=2)
+        (draft / MANIFEST_FILE).write_text(text + "\n", "utf-8")
+        try:
+            if out.exists():
+                out.rename(earlier)
+            draft.rename(out)
+        finally:
+            if earlier.exists() and not out.exists():
+                earlier.rename(out)
 
 
 def read_manifest(folder: Path, *files: str, remedy: str) -> dict[str, Any]:

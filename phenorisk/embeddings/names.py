@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,11 +11,14 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from phenorisk.embeddings.devices import mixed_precision
+from phenorisk.embeddings.folders import write_file
 from phenorisk.embeddings.graph import Graph, Matrix, unit_rows
 from phenorisk.embeddings.plan import NO_ENCODER, encoder_stamps
 from phenorisk.errors import InputError
@@ -71,16 +75,15 @@ class SentenceEncoder:
 
     def encode(self, names: Sequence[str]) -> Matrix:
         key = hashlib.sha256(repr((self.model, encoder_stamps(self.model), list(names))).encode()).hexdigest()
-        file = self.cache_dir / "names" / f"{key[:32]}.npy"
+        file = self.cache_dir / "names" / f"{key[:32]}.safetensors"
         try:
-            return unit_rows(np.load(file).astype(np.float32))
-        except (OSError, ValueError, EOFError):
+            return unit_rows(load_file(file)["names"].astype(np.float32))
+        except (OSError, SafetensorError):
             encoded = self._encode(names).astype(np.float16)
         try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            np.save(file, encoded)
-        except OSError as error:
-            log.warning("Name vectors are not cached: %s: %s.", file.parent, error.strerror)
+            write_file(file, save({"names": encoded}))
+        except InputError as error:
+            log.warning("Name vectors are not cached. %s", error)
         return unit_rows(encoded.astype(np.float32))
 
     def _encode(self, names: Sequence[str]) -> Matrix:
@@ -89,12 +92,18 @@ class SentenceEncoder:
         order = np.argsort([len(name) for name in names], kind="stable")
         with mixed_precision(self.device):
             parts = [
-                model.encode([names[row] for row in order[start : start + _CHUNK]], batch_size=128)
+                model.encode(
+                    [names[row] for row in order[start : start + _CHUNK]],
+                    batch_size=128,
+                    show_progress_bar=False,
+                )
                 for start in track(range(0, len(names), _CHUNK), "Encoding names")
             ]
         return unit_rows(np.concatenate(parts))[np.argsort(order)]
 
     def _load(self) -> Any:
+        # Or the hub's client calls home even for a model in a folder.
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         from sentence_transformers import SentenceTransformer
         from transformers.utils.logging import disable_progress_bar
 

@@ -10,7 +10,7 @@ from phenorisk.errors import InputError
 
 
 class Recipe(BaseModel):
-    """docs/embeddings-training.md explains each key."""
+    """docs/embeddings-training.md explains each key. A count of 0 means no limit."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -31,12 +31,12 @@ class Recipe(BaseModel):
     balance: float = Field(default=0.5, ge=0, le=1)
     masked_share: float = Field(default=0.3, gt=0, lt=1)
     batch_edges: int = Field(default=16_384, ge=1)
-    neighbours: int | None = Field(default=None, ge=1)
+    neighbours: int = Field(default=0, ge=0)
 
     epochs: float = Field(default=60, gt=0)
-    max_steps: int | None = Field(default=600, ge=1)
+    max_steps: int = Field(default=600, ge=0)
     check_every: int = Field(default=20, ge=1)
-    patience: int | None = Field(default=3, ge=1)
+    patience: int = Field(default=3, ge=0)
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -66,9 +66,9 @@ PRESETS = {
         batch_edges=100,
         neighbours=20,
         epochs=10,
-        max_steps=None,
+        max_steps=0,
         check_every=500,
-        patience=None,
+        patience=0,
     ),
 }
 

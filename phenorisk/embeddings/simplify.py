@@ -1,4 +1,4 @@
-"""Fewer, better nodes: ingredients for drug products, one node for synonyms, and thinner hubs."""
+"""Reshaping a graph: ingredients for products, edges for drug classes, merged synonyms and thinner hubs."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -7,13 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from phenorisk.embeddings.graph import EDGE_SCHEMA, Graph, Indices, distinct, renumbered, rows_of, symmetric
+from phenorisk.embeddings.phemap import PHEMAP_SOURCE
 from phenorisk.embeddings.sources import all_links
-from phenorisk.vocabularies.links import ASSOCIATED, MAPS_TO, link_table
+from phenorisk.vocabularies.links import ASSOCIATED, IS_A, MAPS_TO, RELATIONS, link_table
 
 HUB_DEGREE = 1_000
 ALIAS_SOURCE = "merged"
+DRUG_CLASS_SOURCE = "phemap_atc"
 _INGREDIENT_VOCABULARIES = ("RxNorm", "RxNorm Extension")
 
 
@@ -45,10 +48,25 @@ def without_drug_products(graph: Graph) -> Graph:
     return tidied(moved.with_nodes(count == 0))
 
 
+def link_drug_classes(graph: Graph) -> Graph:
+    """As in the paper, an ATC level 4 class is associated with the phecodes that PheMap gives its drugs."""
+    length = np.asarray(pc.utf8_length(graph.nodes["code"]))
+    classes = sparse.diags_array(((graph.vocabulary == "ATC") & (length == 5)).astype(np.float32))
+    upward = graph.has_relation(IS_A)
+    ends = (graph.tail[upward], graph.head[upward])
+    members = sparse.csr_array((np.ones(upward.sum()), ends), shape=(len(graph), len(graph)))
+    # A drug may reach its class by way of level 5.
+    drugs = classes @ members + classes @ members @ members
+    head, tail = (drugs @ graph.with_edges(graph.has_source(PHEMAP_SOURCE)).adjacency).nonzero()
+    constants = (pa.repeat(value, len(head)) for value in (RELATIONS.index(ASSOCIATED), DRUG_CLASS_SOURCE))
+    edges = pa.concat_tables([graph.edges, pa.table([head, tail, *constants], EDGE_SCHEMA)])
+    return replace(graph, edges=edges)
+
+
 def merge_synonyms(graph: Graph, named: pa.Table) -> Graph:
     """SNOMED codes, LOINC parts and CPT codes that share a name become one node; the rest are its aliases."""
     first, second = _same_named(graph, named)
-    _, group = sparse.csgraph.connected_components(symmetric(first, second, len(graph)), directed=False)
+    _, group = connected_components(symmetric(first, second, len(graph)), directed=False)
     kept = np.unique(group, return_index=True)[1][group]
     is_kept = kept == np.arange(len(graph))
     pairs = ((graph.codes[row], graph.codes[kept[row]]) for row in np.flatnonzero(~is_kept))

@@ -1,6 +1,6 @@
 """What a graph is assembled from: tables of nodes and links, and the plain files that hold them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from phenorisk.embeddings.graph import distinct, keys
 from phenorisk.errors import InputError
+from phenorisk.tables.delimited import Header, find_header, read_table
 from phenorisk.vocabularies.codes import Code
 from phenorisk.vocabularies.links import LINK_SCHEMA, NODE_SCHEMA, code_columns, read_links, read_nodes
 
@@ -60,3 +61,23 @@ def read_files(nodes: Sequence[Path], edges: Sequence[Path], known: pa.Table) ->
                 "Correct the code, or list it in a --nodes file."
             )
     return Source(declared, all_links(tables))
+
+
+def read_columns(file: Path, required: Sequence[str], defaults: Mapping[str, str] | None = None) -> pa.Table:
+    """The header is found by the first of the required columns."""
+    return read_table(file, header_of(file, required[0]), required, defaults or {})
+
+
+def header_of(file: Path, *any_of: str) -> Header:
+    if file.suffix.lower() in (".pkl", ".pickle", ".pt", ".bin"):
+        raise InputError(f"{file} is a pickle or DGL file, which could run code. Give the CSV release.")
+    if header := find_header(file, any_of):
+        return header
+    raise InputError(f"{file} is empty.")
+
+
+def with_icd9_procedures(nodes: pa.Table) -> pa.Table:
+    """UMLS files procedures (00.66) under ICD9CM; they have two digits before the dot."""
+    short = pc.match_substring_regex(nodes["code"], r"^\d\d(\.\d+)?$")
+    procedure = pc.and_(short, pc.equal(pc.ascii_upper(nodes["vocabulary"]), "ICD9CM"))
+    return nodes.set_column(0, "vocabulary", pc.if_else(procedure, "ICD9Proc", nodes["vocabulary"]))

@@ -2,19 +2,19 @@
 
 import logging
 import shutil
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from pydantic import ValidationError
 
-from phenorisk.embeddings.folders import check_replaceable, read_manifest
+from phenorisk.embeddings.folders import check_replaceable, check_writable, read_manifest
 from phenorisk.embeddings.graph import Graph, distinct
 from phenorisk.embeddings.graph_files import read_graph
 from phenorisk.embeddings.plan import Plan
-from phenorisk.embeddings.recipe import PRESETS, read_recipe
+from phenorisk.embeddings.recipe import PRESETS, Recipe, read_recipe
 from phenorisk.embeddings.sources import all_links
 from phenorisk.embeddings.summary import summarise
 from phenorisk.embeddings.vector_files import KIND
@@ -75,6 +75,21 @@ def plan_from(settings: Settings) -> Plan:
     return Plan(recipe, settings.name_encoder, settings.seed, settings.device, settings.cache_dir)
 
 
+def plan_of(manifest: Mapping[str, Any], settings: Settings) -> Plan:
+    """How the embeddings of the manifest were trained, except for what the settings say themselves."""
+    plan, used, said = plan_from(settings), manifest.get("settings", {}), settings.model_fields_set
+    if "recipe" in used and said.isdisjoint(["preset", "recipe", "max_steps"]):
+        try:
+            plan = replace(plan, recipe=Recipe.model_validate(used["recipe"]))
+        except ValidationError:
+            raise InputError(
+                "The embeddings' recipe is from another version of phenorisk. Give --preset."
+            ) from None
+    return replace(
+        plan, **{key: used[key] for key in ("name_encoder", "seed") if used.get(key) and key not in said}
+    )
+
+
 def _train_into(out: Path, graph: Graph, plan: Plan, origin: Mapping[str, Any]) -> dict[str, Any]:
     from phenorisk.embeddings.fitting import fit
     from phenorisk.embeddings.store import write_embeddings
@@ -95,10 +110,6 @@ def _train_into(out: Path, graph: Graph, plan: Plan, origin: Mapping[str, Any]) 
 
 def _beside(out: Path, suffix: str) -> Path:
     """A file next to the folder, in a place seen to be writable before the long work starts."""
+    check_writable(out)
     out = out.resolve()
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out.parent).close()
-    except OSError as error:
-        raise InputError(f"Cannot write in {out.parent}: {error.strerror}.") from None
     return out.with_name(f"{out.name}.{suffix}")

@@ -78,6 +78,7 @@ _START = AS_OF.replace(year=AS_OF.year - 5)
 
 def with_duckdb(folder: Path, tables: dict[str, pa.Table], clinical: int) -> Iterator[pa.Table]:
     connection = duckdb.connect(config={"preserve_insertion_order": False})
+    connection.execute("SET enable_progress_bar = false")
     for name, table in tables.items():
         connection.from_arrow(table).create(name)
     script = _SCORES.format(folder=folder, clinical=clinical)

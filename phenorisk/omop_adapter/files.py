@@ -35,7 +35,12 @@ class Files:
     def columns(self, table: str) -> Sequence[str] | None:
         if table not in self._tables:
             return None
-        return next(filter(None, (_column_names(file, table) for file in self._tables[table])), ())
+        for names in filter(None, (_column_names(file, table) for file in self._tables[table])):
+            return names
+        raise InputError(
+            f"{self.place(table)} has not even a header, as when an export fails. Export it again, or delete "
+            "it if the table has no rows."
+        )
 
     def read(self, table: str, columns: Sequence[str], only: Only | None = None) -> Iterator[pa.RecordBatch]:
         for file in self._tables[table]:
@@ -117,11 +122,12 @@ def _table_of(name: PurePosixPath) -> tuple[str, str] | None:
     parts = _TABLE_FILE.fullmatch(name.name.lower())
     if not parts:
         return None
-    for folder in name.parents:
-        if (table := column_name(folder.stem)) in KEY_COLUMN:
-            return table, f"{folder}/*{parts['kind']}"
     stem = column_name(parts["stem"])
     table = _PART_NUMBER.sub("", stem)
+    for folder in name.parents:
+        # A folder called cohort is as likely to hold a whole extract.
+        if (held := column_name(folder.stem)) in KEY_COLUMN and (held != "cohort" or table not in KEY_COLUMN):
+            return held, f"{folder}/*{parts['kind']}"
     if table not in KEY_COLUMN:
         return None
     return table, str(name if table == stem else name.parent / f"{table}*{parts['kind']}")

@@ -103,7 +103,12 @@ def read_batches(file: File, header: Header, columns: Sequence[str]) -> Iterator
                     newlines_in_values=not literal_quotes,
                     invalid_row_handler=_skip_if_blank(ragged),
                 ),
-                pyarrow.csv.ConvertOptions(include_columns=list(types), column_types=types),
+                pyarrow.csv.ConvertOptions(
+                    include_columns=list(types),
+                    column_types=types,
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
             )
             for batch in reader:
                 if pc.match_substring_regex(pc.unique(batch[last]), swallowed_row).true_count:
@@ -160,7 +165,8 @@ def _is_text(column: pa.Array) -> bool:
 
 def _trimmed(column: pa.Array) -> pa.Array:
     column = pc.utf8_trim_whitespace(column)
-    return pc.if_else(pc.equal(column, ""), None, column)
+    empty = pc.equal(column, "")
+    return pc.if_else(empty, None, column) if empty.true_count else column
 
 
 def read_table(file: Path, header: Header, required: Sequence[str], defaults: Mapping[str, str]) -> pa.Table:

@@ -89,6 +89,7 @@ def test_a_database_error_does_not_quote_a_row(refusal, postgres_url):
         ("condition_occurrence", None, "The table condition_occurrence in omop is missing"),
         ("drug_exposure", lambda b: b.replace(b"start_date", b"day"), "drug_exposure_start_date"),
         ("person", lambda b: b[: b.rindex(b",")], "person.csv: row 81 has 5 fields and the header 6"),
+        ("drug_exposure", lambda b: b"", "drug_exposure.csv has not even a header"),
         ("person", lambda b: b.partition(b"\n")[2], "person.csv has no header"),
         ("person", lambda b: b.replace(b"mrn-", b"mrn-\xe9"), "not UTF-8"),
         ("person", lambda b: b + b.splitlines()[1].replace(b"mrn", b"x"), "cannot be told apart"),

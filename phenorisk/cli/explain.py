@@ -4,7 +4,17 @@ from typing import Annotated
 
 import typer
 
-from phenorisk.cli.shell import Config, Json, Omop, Results, print_json, print_table, settings_from
+from phenorisk.cli.shell import (
+    Config,
+    Fhir,
+    Json,
+    MaxSkipped,
+    Omop,
+    Results,
+    print_json,
+    print_table,
+    settings_from,
+)
 
 
 def explain(
@@ -15,10 +25,12 @@ def explain(
     ] = None,
     results: Results = None,
     omop: Omop = None,
+    fhir: Fhir = None,
+    max_skipped: MaxSkipped = None,
     config: Config = None,
     as_json: Json = False,
 ) -> None:
-    """List the codes behind one person's score. With --omop, all of them, for anyone.
+    """List the codes behind one person's score. With --omop or --fhir, all of them, for anyone.
 
     Example: phenorisk explain 1042 --phenotype ckd --results phenorisk.duckdb --omop omop.duckdb
     """
@@ -48,6 +60,6 @@ def explain(
             ([r.vocabulary, r.code, r.name, r.contribution, ", ".join(r.recorded_as)] for r in found.reasons),
         )
     if not found.complete and found.own_codes is None:
-        print("Only the top few codes of the top decile are stored. Give --omop to see them all.")
+        print("Only the top few codes of the top decile are stored. Give --omop or --fhir to see them all.")
     elif not found.complete:
         print("These do not add up to the published score: the record has changed since the run.")

@@ -3,12 +3,16 @@
 import typer
 
 from phenorisk.cli.shell import (
+    Athena,
     Config,
     Crosswalk,
     Embeddings,
+    Fhir,
     Json,
     Limit,
+    MaxSkipped,
     Omop,
+    Strict,
     print_json,
     print_table,
     settings_from,
@@ -18,6 +22,10 @@ from phenorisk.cli.shell import (
 def inspect(
     context: typer.Context,
     omop: Omop = None,
+    fhir: Fhir = None,
+    athena: Athena = None,
+    strict: Strict = None,
+    max_skipped: MaxSkipped = None,
     embeddings: Embeddings = None,
     crosswalk: Crosswalk = None,
     limit: Limit = None,

@@ -5,11 +5,14 @@ from typing import Annotated
 import typer
 
 from phenorisk.cli.shell import (
+    Athena,
     Config,
     Crosswalk,
     Embeddings,
+    Fhir,
     Json,
     Limit,
+    MaxSkipped,
     Method,
     Omop,
     print_json,
@@ -52,6 +55,9 @@ def show(
     context: typer.Context,
     name: Annotated[str, typer.Argument(help="A phecode, a definition or an exact name.")],
     omop: Omop = None,
+    fhir: Fhir = None,
+    athena: Athena = None,
+    max_skipped: MaxSkipped = None,
     embeddings: Embeddings = None,
     crosswalk: Crosswalk = None,
     method: Method = None,

@@ -5,13 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from phenorisk.cli.shell import (
+    Athena,
     Config,
     Crosswalk,
     Embeddings,
+    Fhir,
     Json,
+    MaxSkipped,
     Method,
     Omop,
     Results,
+    Strict,
     print_json,
     print_table,
     settings_from,
@@ -26,6 +30,10 @@ _WITHHELD_SHOWN = 5
 def run(
     context: typer.Context,
     omop: Omop = None,
+    fhir: Fhir = None,
+    athena: Athena = None,
+    strict: Strict = None,
+    max_skipped: MaxSkipped = None,
     phenotype: Annotated[
         list[str] | None,
         typer.Option(help="A phecode, a definition (ckd), an exact name, or all. Repeatable."),

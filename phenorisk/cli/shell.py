@@ -23,6 +23,18 @@ Omop = Annotated[
         help="A SQLAlchemy URL, a .duckdb file, or a folder or zip of CSV or Parquet tables.",
     ),
 ]
+Fhir = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SOURCE",
+        help="A file, folder or zip of FHIR bundles and NDJSON, or the URL of a Bulk Data server.",
+    ),
+]
+Athena = Annotated[Path | None, typer.Option(help="An Athena vocabulary download, for the codes of --fhir.")]
+Strict = Annotated[bool | None, typer.Option("--strict", help="Validate every FHIR resource against R4B.")]
+MaxSkipped = Annotated[
+    int | None, typer.Option(help="Unreadable FHIR records that may be skipped. Default: 0.")
+]
 Embeddings = Annotated[Path | None, typer.Option(help="An embeddings folder or a vectors.parquet file.")]
 Crosswalk = Annotated[
     list[Path] | None, typer.Option(help="A file that leads further codes to known ones. Repeatable.")

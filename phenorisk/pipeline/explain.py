@@ -69,7 +69,7 @@ def explain(settings: Settings, person_id: int) -> Explanation:
             "the index date, or are not of the phenotype's sex."
         )
     own = related = None
-    if settings.omop:
+    if settings.omop or settings.fhir:
         model = unpack(Packed(card.scorecard_id, card.content), card.format_version).model
         reasons, own, related = _from_source(settings, model, stored)
     else:
@@ -103,8 +103,9 @@ def _from_source(
         snapshot = extract(settings, work, stored.person_id)
         today = snapshot.table("people", 0)["source_id"].to_pylist() if snapshot.shards else []
         if today != [stored.source_id]:
+            identifier = "fhir_base" if settings.fhir else settings.source_id_column
             raise InputError(
-                f"In the source, that person_id is gone or has another {settings.source_id_column} than when "
+                f"In the source, that person_id is gone or has another {identifier} than when "
                 "it was scored. People may have been renumbered: run again before explaining."
             )
         index = np.array([day_of(stored.index_date)], np.int32)

@@ -10,6 +10,7 @@ from phenorisk.errors import InputError
 from phenorisk.omop_adapter import extract as omop
 from phenorisk.omop_adapter.reader import open_cdm
 from phenorisk.omop_adapter.vocabulary import open_vocabulary
+from phenorisk.pipeline.fhir_source import extract_fhir
 from phenorisk.pipeline.settings import Settings
 from phenorisk.records.snapshot import Snapshot
 from phenorisk.vocabularies.links import SiteVocabulary
@@ -27,11 +28,15 @@ def private_folder(settings: Settings) -> Iterator[Path]:
 
 
 def extract(settings: Settings, work: Path, person_id: int | None = None) -> Snapshot:
+    settings.require_source()
     keep = settings.keep_snapshot if person_id is None else None
     if keep and (keep.exists() or not keep.parent.is_dir()):
         raise InputError(f"keep_snapshot must name a new folder inside one that exists, unlike {keep}.")
-    with open_cdm(settings.require("omop"), settings, work) as cdm:
-        snapshot = omop.extract(cdm, work / "snapshot", settings.shard_size, person_id)
+    if settings.fhir:
+        snapshot = extract_fhir(settings, work, person_id)
+    else:
+        with open_cdm(settings.require("omop"), settings, work) as cdm:
+            snapshot = omop.extract(cdm, work / "snapshot", settings.shard_size, person_id)
     if keep:
         keep.mkdir(mode=0o700)
         shutil.copytree(snapshot.folder, keep, dirs_exist_ok=True)

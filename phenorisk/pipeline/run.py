@@ -54,7 +54,7 @@ class RunSummary:
 
 def run(settings: Settings) -> RunSummary:
     # Whatever can be refused in a moment is refused before the source is read.
-    settings.require("omop")
+    settings.require_source()
     known = Phenotypes(settings.phenotypes, corrected=settings.method != "paper")
     phenotypes = known.select(settings.require("phenotype"))
     knowledge = read_knowledge(settings)

@@ -13,6 +13,7 @@ from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from phenorisk.errors import InputError
+from phenorisk.fhir_adapter.options import FhirOptions
 from phenorisk.omop_adapter.options import OmopOptions
 from phenorisk.pipeline.embedding_settings import EmbeddingSettings
 from phenorisk.vocabularies.phenotypes import Definition
@@ -20,7 +21,7 @@ from phenorisk.vocabularies.phenotypes import Definition
 CONFIG_FILE = Path("phenorisk.toml")
 
 
-class Settings(BaseSettings, OmopOptions, EmbeddingSettings):
+class Settings(BaseSettings, OmopOptions, FhirOptions, EmbeddingSettings):
     model_config = SettingsConfigDict(
         env_prefix="PHENORISK_", env_ignore_empty=True, frozen=True, extra="forbid", hide_input_in_errors=True
     )
@@ -94,7 +95,7 @@ class Settings(BaseSettings, OmopOptions, EmbeddingSettings):
             value = json.loads(value) if value.startswith("[") else value.split(",")
         return [str(item).strip() for item in (value if isinstance(value, list | tuple) else [value])]
 
-    @field_validator("omop", "results", mode="before")
+    @field_validator("omop", "fhir", "results", mode="before")
     @classmethod
     def _path_as_text(cls, value: object) -> object:
         return str(value) if isinstance(value, Path) else value
@@ -113,10 +114,25 @@ class Settings(BaseSettings, OmopOptions, EmbeddingSettings):
         except ValueError:
             raise ValueError("write a date as YYYY-MM-DD, or last-record") from None
 
+    def require_source(self) -> None:
+        if bool(self.omop) == bool(self.fhir):
+            how_many = "only one of " if self.omop else ""
+            raise InputError(f"Give {how_many}--omop or --fhir, or set omop or fhir in {CONFIG_FILE}.")
+
     def require(self, name: str) -> Any:
         if value := getattr(self, name):
             return value
         raise InputError(f"Give --{name.replace('_', '-')}, or set {name} in {CONFIG_FILE}.")
+
+
+def _layered(*layers: dict[str, Any]) -> dict[str, Any]:
+    """A later layer wins, and its source replaces an earlier one of either kind."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        if layer.get("omop") or layer.get("fhir"):
+            merged = {name: value for name, value in merged.items() if name not in ("omop", "fhir")}
+        merged |= layer
+    return merged
 
 
 def load_settings(config: Path | None = None, **given: Any) -> Settings:
@@ -129,7 +145,7 @@ def load_settings(config: Path | None = None, **given: Any) -> Settings:
         raise InputError(f"{file} is not valid TOML in UTF-8: {error}.") from None
     keys = {key.lower().replace("-", "_"): value for key, value in from_file.items() if value != ""}
     try:
-        return Settings(**(keys | EnvSettingsSource(Settings)() | given))
+        return Settings(**_layered(keys, EnvSettingsSource(Settings)(), given))
     except SettingsError as error:
         raise InputError(f"A PHENORISK_* variable is not the JSON that it should be: {error}.") from None
     except ValidationError as error:

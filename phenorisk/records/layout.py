@@ -1,5 +1,6 @@
 """What a snapshot holds, and in which files."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from enum import IntEnum
@@ -21,6 +22,8 @@ EPOCH = date(1970, 1, 1)
 # The day of a diagnosis with no usable date: before every index date, and in no look-back window.
 UNDATED = (date.min - EPOCH).days
 NEVER = np.iinfo(np.int32).max
+# Date-shifted research data reaches the 2200s; 9999-12-31 is a placeholder.
+LAST_REAL_DAY = (date(2500, 1, 1) - EPOCH).days
 
 
 class Sex(IntEnum):
@@ -82,6 +85,12 @@ class CodeUse:
     code: SourceCode
     events: int
     people: int
+
+
+def identities(uses: Sequence[CodeUse]) -> NDArray[np.int32]:
+    """For each of the sorted codes, a number that it shares with the others that count as the same code."""
+    names = [use.code.identity for use in uses]
+    return np.cumsum([i > 0 and name != names[i - 1] for i, name in enumerate(names)], dtype=np.int32)
 
 
 @dataclass(frozen=True)

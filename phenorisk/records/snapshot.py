@@ -51,9 +51,7 @@ class Snapshot:
 
     @cached_property
     def identities(self) -> NDArray[np.int32]:
-        """For each clinical code, a number that it shares with the others that count as the same code."""
-        names = [use.code.identity for use in self.clinical_codes]
-        return np.cumsum([i > 0 and name != names[i - 1] for i, name in enumerate(names)], dtype=np.int32)
+        return layout.identities(self.clinical_codes)
 
     @cached_property
     def vocabulary(self) -> SiteVocabulary:

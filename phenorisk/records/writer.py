@@ -4,7 +4,6 @@ import threading
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from datetime import date
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +19,8 @@ from phenorisk.parallel import in_parallel
 from phenorisk.progress import track
 from phenorisk.records import layout, periods
 from phenorisk.records.data_end import last_busy_day
-from phenorisk.records.layout import NEVER, UNDATED, CodeUse, Manifest, Note, SourceCode
+from phenorisk.records.layout import LAST_REAL_DAY, NEVER, UNDATED, CodeUse, Manifest, Note, SourceCode
+from phenorisk.records.lifetime import DAYS_ALLOWED_AFTER_DEATH, within_life
 from phenorisk.records.snapshot import Snapshot
 from phenorisk.vocabularies.codes import Domain
 from phenorisk.vocabularies.links import SiteVocabulary
@@ -31,9 +31,6 @@ _CODE_SHIFT = _FLAG_BITS + _DAY_BITS
 _PERSON_SHIFT = _CODE_SHIFT + _CODE_BITS
 MAX_SHARD_SIZE = 2 ** (63 - _PERSON_SHIFT)
 MAX_CODES = 2**_CODE_BITS
-# Date-shifted research data reaches the 2200s; 9999-12-31 is a placeholder.
-_LAST_REAL_DAY = layout.day_of(date(2500, 1, 1))
-DAYS_ALLOWED_AFTER_DEATH = 60
 
 _UNKNOWN_PERSON = "left out: not a known person"
 _NO_DATE_KEPT = "diagnosis with no date, or dated before birth: counts as prevalent only"
@@ -76,10 +73,10 @@ class SnapshotWriter:
 
     def add_periods(self, table: str, person_id: pa.Array, start: pa.Array, end: pa.Array) -> None:
         """A period with no end is still open."""
-        first, last = layout.days(start, NEVER), layout.days(end, _LAST_REAL_DAY)
-        valid = (first <= last) & (first < _LAST_REAL_DAY)
+        first, last = layout.days(start, NEVER), layout.days(end, LAST_REAL_DAY)
+        valid = (first <= last) & (first < LAST_REAL_DAY)
         self.note(table, "left out: no start, or ends before it starts", np.count_nonzero(~valid))
-        spans = np.column_stack([first, np.minimum(last, _LAST_REAL_DAY)]).astype(np.int64)[valid]
+        spans = np.column_stack([first, np.minimum(last, LAST_REAL_DAY)]).astype(np.int64)[valid]
         shard, person, known = self._place(table, person_id.filter(valid))
         self._spill("periods", shard, np.column_stack([person, spans[known]]))
 
@@ -91,7 +88,7 @@ class SnapshotWriter:
             raise InputError(f"{table} brings the distinct source codes past the limit of {MAX_CODES:,}.")
         shard, person, known = self._place(table, person_id)
         day = layout.days(when, UNDATED)
-        day = np.where((day < UNDATED) | (day > _LAST_REAL_DAY), UNDATED, day) - UNDATED
+        day = np.where((day < UNDATED) | (day > LAST_REAL_DAY), UNDATED, day) - UNDATED
         packed = code << _CODE_SHIFT | day << _FLAG_BITS | flag
         self._spill("events", shard, person << _PERSON_SHIFT | packed[known])
 
@@ -179,11 +176,10 @@ class SnapshotWriter:
         packed = self._take_spilled("events", shard)
         person, key, day, _ = _unpack(packed)
         code = code_id[key]
-        undated = day < layout.days(people["birth_date"], NEVER)[person]
-        after_death = day - DAYS_ALLOWED_AFTER_DEATH > layout.days(people["death_date"], NEVER)[person]
+        birth, death = (layout.days(people[name], NEVER)[person] for name in ("birth_date", "death_date"))
+        kept, undated, after_death = within_life(day, birth, death, is_diagnosis[code])
         packed += (code - key) << _CODE_SHIFT
         packed[undated] &= ~((2**_DAY_BITS - 1) << _FLAG_BITS)
-        kept = ~after_death & (~undated | is_diagnosis[code])
         count = partial(np.bincount, minlength=len(is_diagnosis))
         rows = count(code[kept]), count(code[undated]), count(code[after_death])
 

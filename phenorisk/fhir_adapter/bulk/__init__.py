@@ -1,0 +1,1 @@
+"""A Bulk Data client, with SMART Backend Services authorisation."""

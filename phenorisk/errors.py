@@ -12,3 +12,9 @@ class InputError(PhenoriskError):
     """Bad input or settings."""
 
     exit_code = 2
+
+
+class GateError(PhenoriskError):
+    """A data-quality check of severity `fail` did not pass."""
+
+    exit_code = 3

@@ -48,6 +48,8 @@ def explain(
             f"Percentile {found.percentile:.1f}; {found.adjusted_percentile:.1f} among people of like sex, "
             "age and use of care. Neither is a probability."
         )
+    if found.probability is not None:
+        print(f"Probability of a first code within the validation's horizon: {found.probability:.1%}.")
     print(f"Verdict on this scorecard: {found.verdict}.")
     for label, codes in (("Diagnosed by", found.own_codes), ("Related diagnoses", found.related_codes)):
         if codes:
@@ -57,7 +59,10 @@ def explain(
         print_table(
             "What the score is made of",
             ["vocabulary", "code", "name", "adds", "recorded as"],
-            ([r.vocabulary, r.code, r.name, r.contribution, ", ".join(r.recorded_as)] for r in found.reasons),
+            (
+                [r.vocabulary, r.code, r.name, r.contribution, ", ".join([*r.recorded_as, *r.timings])]
+                for r in found.reasons
+            ),
         )
     if not found.complete and found.own_codes is None:
         print("Only the top few codes of the top decile are stored. Give --omop or --fhir to see them all.")

@@ -1,5 +1,6 @@
 """`phenorisk run`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -22,9 +23,10 @@ from phenorisk.cli.shell import (
 )
 
 if TYPE_CHECKING:
-    from phenorisk.pipeline.run import RunSummary
+    from phenorisk.pipeline.summary import RunSummary
 
 _WITHHELD_SHOWN = 5
+_NOTES_UP_TO = 10
 
 
 def run(
@@ -54,10 +56,29 @@ def run(
         bool | None, typer.Option("--no-validate", help="Score without validating.")
     ] = None,
     results: Results = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="The report. Default: phenorisk-report.html.")
+    ] = None,
+    cohort: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[PHENOTYPE=]ID", help="Take cases from this cohort of the COHORT table. Repeatable."
+        ),
+    ] = None,
+    two_dates: Annotated[
+        bool | None, typer.Option("--two-dates", help="A case needs codes on two distinct dates.")
+    ] = None,
+    choose_k: Annotated[
+        bool | None, typer.Option("--choose-k", help="Choose the number of features, on a separate split.")
+    ] = None,
+    write_cohorts: Annotated[
+        bool | None, typer.Option("--write-cohorts", help="Write the matched cohorts to the results' COHORT.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Seed of every random choice. Default: 0.")] = None,
     config: Config = None,
     as_json: Json = False,
 ) -> None:
-    """Score everyone for one or more phenotypes, and publish the scores.
+    """Score everyone for one or more phenotypes, validate the scores, and publish them.
 
     Example: phenorisk run --omop postgresql://localhost/omop --phenotype ckd --phenotype 250.2
     """
@@ -88,6 +109,7 @@ def print_summary(summary: "RunSummary") -> None:
             for p in summary.phenotypes
         ),
     )
+    _print_validation(summary)
     for phecode, reason in list(summary.withheld.items())[:_WITHHELD_SHOWN]:
         print(f"Withheld {phecode}: {reason}")
     if len(summary.withheld) > _WITHHELD_SHOWN:
@@ -100,3 +122,20 @@ def print_summary(summary: "RunSummary") -> None:
     if mapped.events_borrowing_icd10cm:
         print("WHO ICD-10 codes were read as ICD-10-CM. Give a WHO map as --crosswalk to avoid that.")
     print(f"Published run {summary.run_id} to {summary.results}, view phenorisk_current.")
+    if summary.report:
+        print(f"The report is {summary.report}.")
+
+
+def _print_validation(summary: "RunSummary") -> None:
+    if judged := [p for p in summary.phenotypes if p.concordance is not None]:
+        print_table(
+            "Validation on this site's patients",
+            ["phecode", "matched concordance", "gain in AUC", "probabilities", "verdict"],
+            ([p.phecode, p.concordance, p.auc_gain, p.gives_probability, p.verdict] for p in judged),
+        )
+    if len(summary.phenotypes) <= _NOTES_UP_TO:
+        for phenotype in summary.phenotypes:
+            for note in phenotype.notes:
+                print(f"{phenotype.phecode}: {note}")
+    if any(p.verdict != "validated" for p in summary.phenotypes):
+        print("Do not act on a score whose verdict is anything but `validated`.")

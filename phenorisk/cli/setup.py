@@ -17,7 +17,7 @@ def demo(
     seed: Annotated[int | None, typer.Option(help="Seed of the population and the training.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Make a synthetic OMOP database, train embeddings and score three diseases. Downloads nothing.
+    """Make a synthetic OMOP database, then score and validate three diseases. Downloads nothing.
 
     Example: phenorisk demo --dir phenorisk-demo
     """
@@ -34,6 +34,7 @@ def demo(
     print("To see why the first is ranked so high:\n")
     where = ["--results", done.results, "--omop", done.omop]
     print(" ", shlex.join(["phenorisk", "explain", done.top[0]["person_id"], "--phenotype", "ckd", *where]))
+    print(f"\nTo see how far these scores can be trusted, open {done.run.report} in a browser.")
 
 
 def init(

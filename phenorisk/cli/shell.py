@@ -46,7 +46,7 @@ Results = Annotated[
         help="Where results are. Default: the OMOP server, or else phenorisk.duckdb.",
     ),
 ]
-Method = Annotated[str | None, typer.Option(metavar="standard|paper", help="Default: standard.")]
+Method = Annotated[str | None, typer.Option(metavar="standard|paper|tuned", help="Default: standard.")]
 Limit = Annotated[int | None, typer.Option(help="Rows in a list. Default: 15.")]
 
 

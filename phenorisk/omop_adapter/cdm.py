@@ -30,6 +30,10 @@ VOCABULARY_TABLES = {
     "concept_ancestor": "ancestor_concept_id",
 }
 # A column by which each table's header is recognised.
-KEY_COLUMN = VOCABULARY_TABLES | dict.fromkeys(
-    ("person", "death", "observation_period", *(table.name for table in EVENT_TABLES)), "person_id"
+KEY_COLUMN = (
+    VOCABULARY_TABLES
+    | {"cohort": "subject_id"}
+    | dict.fromkeys(
+        ("person", "death", "observation_period", *(table.name for table in EVENT_TABLES)), "person_id"
+    )
 )

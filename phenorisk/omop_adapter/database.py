@@ -33,7 +33,7 @@ class Connection(Protocol):
 
 class Database:
     def __init__(self, connection: Connection, options: OmopOptions) -> None:
-        self._connection = connection
+        self._connection, self._options = connection, options
         self._tables = cache(lambda schema: {name.lower(): name for name in connection.tables(schema)})
         self._columns = cache(self._reflect)
         self._cdm = self._schema_with("person", options.cdm_schema, connection.default_schema, "cdm_schema")
@@ -56,6 +56,8 @@ class Database:
         return found[0] if found else usual
 
     def _schema_of(self, table: str) -> str | None:
+        if table == "cohort" and self._options.cohort_schema:
+            return self._schema_with(table, self._options.cohort_schema, None, "cohort_schema")
         return self._vocabulary if table in VOCABULARY_TABLES else self._cdm
 
     def _reflect(self, table: str) -> dict[str, Column] | None:

@@ -14,6 +14,9 @@ class OmopOptions(BaseModel):
         description="The schema of the vocabulary. Default: the one that has CONCEPT.",
         examples=["vocab"],
     )
+    cohort_schema: str | None = Field(
+        None, description="The schema of the COHORT table to read. Default: the CDM's.", examples=["atlas"]
+    )
     source_id_column: str = Field(
         "person_source_value",
         description="The column of PERSON that is stored with each run as the site's own identifier.",

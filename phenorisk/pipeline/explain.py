@@ -1,5 +1,6 @@
 """`explain`: the codes behind one person's published score."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -9,10 +10,10 @@ from phenorisk.errors import InputError
 from phenorisk.pipeline.destination import destination
 from phenorisk.pipeline.extract import extract, private_folder
 from phenorisk.pipeline.settings import Settings
-from phenorisk.records.layout import day_of
+from phenorisk.records.layout import CodeUse, day_of
 from phenorisk.results import read
 from phenorisk.results.read import StoredScore
-from phenorisk.scoring.lookback import look_back_from
+from phenorisk.scoring.lookback import Lookback, Timing, look_back_from
 from phenorisk.scoring.model import Codings, Model
 from phenorisk.scoring.score import Scorer
 from phenorisk.scoring.scorecard import Packed, unpack
@@ -26,6 +27,8 @@ class Reason:
     name: str | None
     contribution: float
     recorded_as: tuple[str, ...] = ()
+    timings: tuple[str, ...] = ()
+    """Under tuned, which of the code's features the person has. The contribution is their sum."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Explanation:
     score: float
     percentile: float | None
     adjusted_percentile: float | None
+    probability: float | None
     reasons: list[Reason]
     complete: bool
     """Whether the reasons add up to the score."""
@@ -89,6 +93,7 @@ def explain(settings: Settings, person_id: int) -> Explanation:
         stored.score,
         stored.percentile,
         stored.adjusted_percentile,
+        stored.probability,
         reasons,
         sum(reason.contribution for reason in reasons) == stored.score,
         own,
@@ -113,20 +118,31 @@ def _from_source(
             snapshot.shard(0), snapshot.identities, index, np.array([True]), model.window
         )
         uses = snapshot.clinical_codes
-    recent, ever = ({uses[i].code.codings for i in held.indices} for held in (lookback.recent, lookback.ever))
+    ever = {uses[i].code.codings for i in lookback.ever.indices}
+    own, related = ever.intersection(model.own), ever.intersection(model.related).difference(model.own)
+    return list(_reasons(model, lookback, uses)), _best(own), _best(related)
+
+
+def _reasons(model: Model, lookback: Lookback, uses: Sequence[CodeUse]) -> Iterator[Reason]:
     scorer = Scorer([model], uses)
-    features = [model.features[i] for i in scorer.contributions(0, scorer.features(lookback)).feature]
-    reasons = [
-        Reason(
-            f.code.vocabulary, f.code.code, f.name, f.weight, tuple(_best(recent.intersection(f.reached_by)))
+    features = scorer.features(lookback)
+    held = [model.features[i] for i in scorer.of_model(0, features).indices]
+    recorded = {
+        timing: {uses[i].code.codings for i in lookback.recorded(timing).indices} for timing in Timing
+    }
+    found = scorer.contributions(0, features)
+    for position, amount in zip(found.feature.tolist(), found.amount.tolist(), strict=True):
+        first = model.features[position]
+        timings = [
+            timing for timing in Timing if any((f.code, f.timing) == (first.code, timing) for f in held)
+        ]
+        spellings = {codings for timing in timings for codings in recorded[timing]}.intersection(
+            first.reached_by
         )
-        for f in features
-    ]
-    return (
-        reasons,
-        _best(ever.intersection(model.own)),
-        _best(ever.intersection(model.related).difference(model.own)),
-    )
+        when = tuple(map(str, timings)) if model.method == "tuned" else ()
+        yield Reason(
+            first.code.vocabulary, first.code.code, first.name, amount, tuple(_best(spellings)), when
+        )
 
 
 def _best(recorded: set[Codings]) -> list[str]:

@@ -45,7 +45,8 @@ def _ranked(shard: ScoredShard, number: int, scorecard: Scorecard) -> pa.RecordB
     percentiles = np.zeros((2, len(score)))
     ranks = scorecard.reference.percentiles(score.take(scored), shard.read("cells").take(scored))
     percentiles[0][scored], percentiles[1][scored] = ranks
-    valid = _bits(is_scored)
+    valid, model = _bits(is_scored), scorecard.model
+    probability = model.probability(score, shard.traits()) if model.gives_probability else None
     batch = pa.record_batch(
         [
             shard.read("person_id"),
@@ -58,7 +59,9 @@ def _ranked(shard: ScoredShard, number: int, scorecard: Scorecard) -> pa.RecordB
                 pa.Array.from_buffers(pa.float64(), len(row), [valid, pa.py_buffer(row)])
                 for row in percentiles
             ),
-            pa.nulls(len(score), pa.float64()),
+            pa.nulls(len(score), pa.float64())
+            if probability is None
+            else pa.array(probability, mask=~is_scored),
         ],
         names=tables.SCORE.names,
     )
@@ -84,9 +87,9 @@ def _reasons(
         )
         top = np.flatnonzero(high & (shard.read("status", number) == int(Status.SCORED)))
         found = scored.scorer.contributions(number, features[top], REASONS_PER_PERSON)
-        codes = weights[number].select(["vocabulary", "code", "weight"]).take(found.feature)
+        codes = weights[number].select(["vocabulary", "code"]).take(found.feature)
         whose = [person_id[top[found.person]], _constant(scorecard.model.phenotype.id, len(codes))]
-        batches.append(pa.record_batch([*whose, *codes.columns], names=tables.REASON.names))
+        batches.append(pa.record_batch([*whose, *codes.columns, found.amount], names=tables.REASON.names))
     return batches
 
 
@@ -97,6 +100,7 @@ def _weights(scorecard: Scorecard) -> pa.RecordBatch:
         | {
             "name": pa.array([feature.name or None for feature in features], pa.string()),
             "weight": pa.array([feature.weight for feature in features], pa.float64()),
+            "timing": pa.array([feature.timing.value for feature in features], pa.string()),
         }
     )
 

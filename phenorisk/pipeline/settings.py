@@ -16,12 +16,13 @@ from phenorisk.errors import InputError
 from phenorisk.fhir_adapter.options import FhirOptions
 from phenorisk.omop_adapter.options import OmopOptions
 from phenorisk.pipeline.embedding_settings import EmbeddingSettings
+from phenorisk.pipeline.validation_settings import ValidationSettings
 from phenorisk.vocabularies.phenotypes import Definition
 
 CONFIG_FILE = Path("phenorisk.toml")
 
 
-class Settings(BaseSettings, OmopOptions, FhirOptions, EmbeddingSettings):
+class Settings(BaseSettings, OmopOptions, FhirOptions, EmbeddingSettings, ValidationSettings):
     model_config = SettingsConfigDict(
         env_prefix="PHENORISK_", env_ignore_empty=True, frozen=True, extra="forbid", hide_input_in_errors=True
     )
@@ -57,7 +58,9 @@ class Settings(BaseSettings, OmopOptions, FhirOptions, EmbeddingSettings):
         description="The index date, or last-record. Default: today, or the day after the events end.",
         examples=["2025-01-01"],
     )
-    method: Literal["standard", "paper"] = Field("standard", description="standard, or paper as published.")
+    method: Literal["standard", "paper", "tuned"] = Field(
+        "standard", description="standard, paper as published, or tuned to the site's own cases."
+    )
     top_k: int = Field(150, ge=1, le=10_000, description="Features per phenotype.")
     lookback_years: int = Field(5, ge=1, le=150, description="Calendar years of history that a score uses.")
     inactive_days: int = Field(

@@ -30,6 +30,12 @@ class Shard:
     """Person i has the events from bounds[i] up to bounds[i + 1], sorted by code and day."""
     code: NDArray[np.int32]
     day: Days
+    flag: NDArray[np.int8]
+
+    @cached_property
+    def whose(self) -> NDArray[np.int64]:
+        """Each event's person."""
+        return np.repeat(np.arange(len(self.person_id)), np.diff(self.bounds))
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,7 @@ class Snapshot:
     def shard(self, number: int) -> Shard:
         people = self.table("people", number, ["person_id", "sex", "birth_date", "death_date"])
         periods = self.table("periods", number, ["person", "start"])
-        events = self.table("events", number, ["person", "code_id", "date"])
+        events = self.table("events", number)
         observed_from = np.full(people.num_rows, layout.NEVER, np.int32)
         np.minimum.at(
             observed_from, periods["person"].to_numpy(), layout.days(periods["start"], layout.NEVER)
@@ -85,4 +91,5 @@ class Snapshot:
             bounds=np.searchsorted(events["person"].to_numpy(), everyone).astype(np.int32),
             code=events["code_id"].to_numpy(),
             day=layout.days(events["date"], layout.UNDATED),
+            flag=events["flag"].to_numpy(),
         )

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from phenorisk.errors import InputError
+from phenorisk.results.cohorts import add_cohorts
 from phenorisk.results.layout import Session, create_results, has_results
 from phenorisk.results.tables import NOT_VALIDATED, TABLES, Table
 from phenorisk.results.target import Target, writing
@@ -20,9 +21,8 @@ log = logging.getLogger(__name__)
 # Four of DuckDB's row groups: it writes whole groups straight to the file.
 _CHUNK_ROWS = 4 * 122_880
 _SCORECARD, _WEIGHT, _SCORE = "phenorisk_scorecard", "phenorisk_weight", "phenorisk_score"
-_GIVEN = [
-    name for name in TABLES if name not in ("phenorisk_schema", "phenorisk_run", "phenorisk_run_scorecard")
-]
+_DERIVED = ("phenorisk_schema", "phenorisk_run", "phenorisk_run_scorecard", "phenorisk_cohort")
+_GIVEN = [name for name in TABLES if name not in _DERIVED]
 
 # A run takes a phenotype over unless it scored nobody or some run has scored a later date.
 _MAKE_CURRENT = """
@@ -57,7 +57,7 @@ def publish(target: Target, run: Run, rows: Mapping[str, Iterable[pa.RecordBatch
     """`rows` is keyed by table name. A run never changes: publishing it again does nothing.
 
     Each iterable is read once, to its end, in the order scorecard, weight, person, score, reason,
-    validation, survival, check.
+    validation, survival, match, check.
     """
     if unknown := sorted(set(rows).difference(_GIVEN)):
         raise ValueError(f"{unknown[0]} is not one of {', '.join(_GIVEN)}")
@@ -86,6 +86,7 @@ def _store(session: Session, run: Run, chunks: dict[str, Iterator[pa.Table]]) ->
     chunks[_SCORE] = _counted(chunks[_SCORE], scorecards, people)
     for name, table_chunks in chunks.items():
         session.load(TABLES[name], table_chunks, run.run_id, number)
+    add_cohorts(session, run.run_id)
     links = TABLES["phenorisk_run_scorecard"]
     linked = [
         {"scorecard_id": scorecard_id, "phecode": phecode, "people": people[phecode], "is_current": False}
@@ -100,6 +101,13 @@ def _store(session: Session, run: Run, chunks: dict[str, Iterator[pa.Table]]) ->
         datetime.now(UTC).isoformat(),
     )
     session.execute(_MAKE_CURRENT, run.run_id, run.as_of)
+    sql = "SELECT phecode FROM phenorisk_run_scorecard WHERE run_id = $1 AND people > 0 AND NOT is_current"
+    if behind := sorted(session.execute(sql, run.run_id)["phecode"].to_pylist()):
+        log.warning(
+            "phenorisk_current keeps the scores of a run with a later index date for %s. This run's are in "
+            "phenorisk_score.",
+            ", ".join(behind[:10]),
+        )
 
 
 def _store_scorecards(session: Session, chunks: Iterator[pa.Table]) -> tuple[dict[str, str], pa.Array]:

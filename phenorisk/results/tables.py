@@ -38,7 +38,7 @@ WEIGHT = pa.schema(
     _SCORECARD_PHENOTYPE
     + _required(vocabulary=_TEXT, code=_TEXT)
     + _nullable(name=_TEXT)
-    + _required(weight=_FLOAT)
+    + _required(weight=_FLOAT, timing=_TEXT)
 )
 VALIDATION = pa.schema(
     _SCORECARD_PHENOTYPE
@@ -53,6 +53,9 @@ SURVIVAL = pa.schema(
     + _INTERVAL
     + _nullable(at_risk=pa.int64())
 )
+MATCH = pa.schema(
+    _required(phecode=_TEXT, matched_set=pa.int32(), role=_TEXT, person_id=pa.int64(), index_date=pa.date32())
+)
 CHECK = pa.schema(
     _required(stage=_TEXT, name=_TEXT, severity=_TEXT, passed=pa.bool_()) + _nullable(observed=_FLOAT)
 )
@@ -64,6 +67,7 @@ _RUN = pa.schema(
     + _required(method=_TEXT, status=_TEXT, published_at=pa.timestamp("us", "UTC"))
     + _required(embeddings_checksum=_TEXT, settings=_TEXT, version=_TEXT)
 )
+_COHORT = pa.schema(_required(phecode=_TEXT, role=_TEXT, cohort_definition_id=pa.int32()))
 _RUN_SCORECARD = pa.schema(_SCORECARD_PHENOTYPE + _required(people=pa.int64(), is_current=pa.bool_()))
 
 
@@ -102,6 +106,8 @@ TABLES = {
         Table("phenorisk_reason", REASON, partitioned=True, indexes=("person_id, phecode",)),
         Table("phenorisk_validation", VALIDATION, indexes=("run_id, phecode",)),
         Table("phenorisk_survival", SURVIVAL, indexes=("run_id, phecode",)),
+        Table("phenorisk_match", MATCH, indexes=("run_id, phecode",)),
+        Table("phenorisk_cohort", _COHORT),
         Table("phenorisk_check", CHECK),
     )
 }

@@ -1,6 +1,5 @@
 """Which features the site's codes reach. Each distinct code is resolved once."""
 
-from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -36,11 +35,13 @@ def resolve(uses: Sequence[CodeUse], terminology: Terminology, with_vector: Cont
     """An event counts through the first of its codings that leads to a vector."""
     nearest = cache(lambda code: terminology.nearest(code, with_vector))
     reached = [next(filter(None, map(nearest, use.code.codings)), ()) for use in uses]
-    events: Counter[tuple[Code, Domain]] = Counter()
-    for use, features in zip(uses, reached, strict=True):
-        events.update({(feature, use.code.domain): use.events for feature in features})
-    # A SNOMED code takes the domain in which the site mostly records it.
-    usual = dict(sorted(events, key=lambda key: (events[key], key)))
+    # A SNOMED code has no domain of its own. A finding is a diagnosis whichever table it was filed in, so
+    # that no later row, filed elsewhere, can change today's candidates.
+    domains = [Domain.DIAGNOSIS if use.code.domain is Domain.OBSERVATION else use.code.domain for use in uses]
+    pairs = {
+        (feature, domain) for domain, features in zip(domains, reached, strict=True) for feature in features
+    }
+    usual = dict(sorted(pairs, reverse=True))
     codes = sorted(usual)
     column = {code: number for number, code in enumerate(codes)}
     return SiteFeatures(

@@ -1,14 +1,15 @@
 """What each person's record holds at their index date. Nothing on or after that date gets through."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from phenorisk.records.layout import NEVER, UNDATED, Days, day_of
+from phenorisk.records.layout import NEVER, UNDATED, Days, Flag, day_of
 from phenorisk.records.snapshot import Shard
 
 MIN_HISTORY_DAYS = 365
@@ -21,6 +22,16 @@ class Status(IntEnum):
     DIAGNOSED = 3
     NO_ROW = 4
     """Not of the phenotype's sex."""
+
+
+class Timing(StrEnum):
+    """How a code must have been recorded for a feature to count. Only `tuned` goes past the first."""
+
+    WINDOW = "in the window"
+    YEAR = "in the last year"
+    EVER = "at any time"
+    HIGH = "high in the window"
+    LOW = "low in the window"
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,8 @@ class Lookback:
     """People by codes: recorded in the window."""
     ever: csr_array
     """People by codes: recorded at any time before the index date."""
+    recorded: Callable[[Timing], csr_array]
+    """People by codes."""
 
 
 def index_days(shard: Shard, as_of: date | None, clinical_codes: int) -> Days:
@@ -90,16 +103,28 @@ def look_back_from(
         _codes_by_person(shard, row, kept, len(identities)) for kept in (latest, latest & in_window)
     )
 
+    def recorded(timing: Timing) -> csr_array:
+        match timing:
+            case Timing.WINDOW:
+                return recent
+            case Timing.YEAR:
+                kept = latest & (shard.day >= np.repeat(years_before(index, 1), lengths))
+            case Timing.EVER:  # An undated code may have been recorded after the index date.
+                kept = latest & (shard.day > UNDATED)
+            case _:
+                kept = in_window & (shard.flag == Flag[timing.name])
+        return _codes_by_person(shard, row, kept, len(identities))
+
     code_count = _distinct_per_row(recent, identities)
     status = np.select(
         [
-            (_first_observed(shard)[row] > index[row] - MIN_HISTORY_DAYS) | (code_count == 0),
+            (first_observed(shard)[row] > index[row] - MIN_HISTORY_DAYS) | (code_count == 0),
             last_contact[row] < index[row] - window.inactive_days,
         ],
         [Status.INSUFFICIENT_HISTORY, Status.INACTIVE],
         Status.SCORED,
     )
-    age = _whole_years(shard.birth[row], index[row])
+    age = whole_years(shard.birth[row], index[row])
     return Lookback(
         row,
         shard.person_id[row],
@@ -110,6 +135,7 @@ def look_back_from(
         status.astype(np.int8),
         recent,
         ever,
+        recorded,
     )
 
 
@@ -122,7 +148,7 @@ def years_before(days: Days, years: int) -> Days:
     return np.asarray(earlier, np.int32)
 
 
-def _whole_years(start: Days, end: Days) -> NDArray[np.int32]:
+def whole_years(start: Days, end: Days) -> NDArray[np.int32]:
     def ordinal(days: Days) -> NDArray[np.int32]:
         month = days.astype("M8[D]").astype("M8[M]")
         return np.asarray(month.astype(np.int32) * 31 + days - month.astype("M8[D]").astype(np.int32))
@@ -137,7 +163,7 @@ def _per_person(reduction: np.ufunc, values: NDArray[np.int32], shard: Shard, if
     return result
 
 
-def _first_observed(shard: Shard) -> Days:
+def first_observed(shard: Shard) -> Days:
     """The start of observation or, for someone with no period, the first dated event or visit."""
     unknown = shard.observed_from == NEVER
     if not unknown.any():

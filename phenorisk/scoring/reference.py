@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from phenorisk.scoring.arrays import Floats
 from phenorisk.scoring.strata import CELLS, Cells, Strata, stratify
 
 EXACT_UP_TO = 100_000
@@ -15,8 +16,6 @@ STEPS, ADJUSTED_STEPS = 10_000, 500
 _BATCH_PEOPLE = 1_000_000
 # Over twice any score, and small enough that adding a multiple of it to a score loses no digit.
 _SPAN = 2.0**16
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +12,11 @@ from scipy.sparse import csr_array
 
 from phenorisk.records.layout import CodeUse, Sex
 from phenorisk.scoring.features import incidence
-from phenorisk.scoring.lookback import Lookback, Status
+from phenorisk.scoring.lookback import Lookback, Status, Timing
 from phenorisk.scoring.model import Codings, Model
+from phenorisk.vocabularies.codes import Code
 
-_OTHER_SEX = {None: -1, "male": Sex.FEMALE, "female": Sex.MALE}
+OTHER_SEX = {None: -1, "male": Sex.FEMALE, "female": Sex.MALE}
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,12 @@ class Scores:
 
 @dataclass(frozen=True)
 class Contributions:
-    """By person, and heaviest first."""
+    """What each code adds to a score, over all its timings. By person, and heaviest first."""
 
     person: NDArray[np.int64]
     feature: NDArray[np.int64]
-    """A position among the model's features."""
+    """The position of the code's first feature in the model."""
+    amount: NDArray[np.float64]
 
 
 class Scorer:
@@ -46,12 +50,16 @@ class Scorer:
             listed = ([i for codings in column for i in code_ids.get(codings, ())] for column in columns)
             return incidence(listed, len(uses)).T.tocsr()
 
-        reached_by = {(f.code, f.reached_by): None for model in models for f in model.features}
+        reached_by = {(f.code, f.timing, f.reached_by): None for model in models for f in model.features}
         column = {key: number for number, key in enumerate(reached_by)}
         self._columns = [
-            np.array([column[f.code, f.reached_by] for f in m.features], np.int32) for m in models
+            np.array([column[f.code, f.timing, f.reached_by] for f in m.features], np.int32) for m in models
         ]
-        self._reach = by_code(codings for _, codings in reached_by)
+        self._models = models
+        self._reach = {
+            timing: by_code(codings if when is timing else () for _, when, codings in reached_by)
+            for timing in {Timing.WINDOW, *(when for _, when, _ in reached_by)}
+        }
         self._weights = csr_array(
             (
                 [feature.weight for model in models for feature in model.features],
@@ -61,15 +69,19 @@ class Scorer:
             shape=(len(models), len(column)),
         )
         self._own_and_related = by_code([*(m.own for m in models), *(m.related for m in models)])
-        self._other_sex = np.array([[_OTHER_SEX[model.phenotype.sex]] for model in models], np.int8)
+        self._other_sex = np.array([[OTHER_SEX[model.phenotype.sex]] for model in models], np.int8)
 
     @property
     def feature_count(self) -> int:
-        return int(self._reach.shape[1])
+        return int(self._weights.shape[1])
 
     def features(self, lookback: Lookback) -> csr_array:
         """People by features. A feature counts once, however many codes reach it."""
-        return lookback.recent @ self._reach
+        return reduce(add, (lookback.recorded(timing) @ reach for timing, reach in self._reach.items()))
+
+    def of_model(self, model: int, features: csr_array) -> csr_array:
+        """People by that model's features alone, in its order."""
+        return features[:, self._columns[model]]
 
     def score(self, lookback: Lookback, features: csr_array) -> Scores:
         score = (self._weights @ features.T.tocsr()).toarray()
@@ -79,9 +91,15 @@ class Scorer:
         return Scores(score, status, related)
 
     def contributions(self, model: int, features: csr_array, most: int | None = None) -> Contributions:
-        """The features behind the score of each row of `features`."""
-        held = features[:, self._columns[model]]
+        """The codes behind the score of each row of `features`."""
+        listed = self._models[model].features
+        first: dict[Code, int] = {}
+        code = [first.setdefault(feature.code, number) for number, feature in enumerate(listed)]
+        by_code = ([feature.weight for feature in listed], np.array(code, int), np.arange(len(listed) + 1))
+        held = self.of_model(model, features) @ csr_array(by_code, shape=(len(listed), len(listed)))
         held.sort_indices()
         person = np.repeat(np.arange(held.shape[0]), np.diff(held.indptr))
-        kept = np.arange(len(person)) - held.indptr[person] < (most or len(self._columns[model]))
-        return Contributions(person[kept], held.indices[kept])
+        # With one feature for each code, the model's own order is already by weight.
+        order = np.arange(len(person)) if len(first) == len(listed) else np.lexsort((-held.data, person))
+        kept = order[np.arange(len(person)) - held.indptr[person] < (most or len(listed))]
+        return Contributions(person[kept], held.indices[kept], held.data[kept])

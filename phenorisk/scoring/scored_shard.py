@@ -1,6 +1,6 @@
 """A shard's scores on disk, between scoring and ranking. One phenotype's can be read on their own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,9 @@ _TYPES = {
     "person_id": np.int64,
     "index_day": np.int32,
     "cells": np.uint16,
+    "age": np.int32,
+    "sex": np.int8,
+    "code_count": np.int32,
     "score": np.float64,
     "status": np.int8,
     "related": np.bool_,
@@ -26,18 +29,27 @@ _TYPES = {
 
 
 @dataclass(frozen=True)
+class StoredTraits:
+    age: NDArray[np.int32]
+    sex: NDArray[np.int8]
+    code_count: NDArray[np.int32]
+
+
+@dataclass(frozen=True)
 class ScoredShard:
     folder: Path
 
     def write(self, lookback: Lookback, features: csr_array, scores: Scores) -> None:
         self.folder.mkdir(parents=True)
-        arrays = vars(scores) | {
-            "person_id": lookback.person_id,
-            "index_day": lookback.index_day,
-            "cells": cells(lookback),
-            "feature_starts": features.indptr,
-            "feature_columns": features.indices,
-        }
+        arrays = (
+            vars(lookback)
+            | vars(scores)
+            | {
+                "cells": cells(lookback),
+                "feature_starts": features.indptr,
+                "feature_columns": features.indices,
+            }
+        )
         for name, kind in _TYPES.items():
             (self.folder / name).write_bytes(np.ascontiguousarray(arrays[name], kind).data)
 
@@ -56,6 +68,9 @@ class ScoredShard:
         """The scores and cells of those whose status is `scored`."""
         scored = self.scored_rows(phenotype)
         return self.read("score", phenotype).take(scored), self.read("cells").take(scored)
+
+    def traits(self) -> StoredTraits:
+        return StoredTraits(*(self.read(field.name) for field in fields(StoredTraits)))
 
     def scored_rows(self, phenotype: int) -> NDArray[np.int64]:
         return np.flatnonzero(self.read("status", phenotype) == int(Status.SCORED))

@@ -39,7 +39,7 @@ def rows_of(phecodes=("585.3",), people=(1, 2, 3), base=0.0, verdict="not_valida
             tables.SCORECARD, [(f"card {p}", p, f"Name of {p}", 1, b"\x00\xff'\\", verdict) for p in phecodes]
         ),
         "phenorisk_weight": batches(
-            tables.WEIGHT, [(f"card {p}", p, "LOINC", "2160-0", "Creatinine", 0.5) for p in phecodes]
+            tables.WEIGHT, [(f"card {p}", p, "LOINC", "2160-0", "Creatinine", 0.5, "in the window") for p in phecodes]
         ),
     }
 

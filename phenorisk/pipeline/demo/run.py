@@ -8,14 +8,15 @@ from phenorisk.errors import InputError
 from phenorisk.pipeline.demo import population
 from phenorisk.pipeline.destination import destination
 from phenorisk.pipeline.embed import default_embeddings
-from phenorisk.pipeline.run import RunSummary, run
+from phenorisk.pipeline.run import run
 from phenorisk.pipeline.settings import Settings
+from phenorisk.pipeline.summary import RunSummary
 from phenorisk.progress import stage
 from phenorisk.results.read import query
 
 PHENOTYPES = ["585.3", "496", "185"]
 QUERY = """\
-  SELECT person_id, score, percentile, adjusted_percentile, related_diagnosis
+  SELECT person_id, score, percentile, adjusted_percentile, related_diagnosis, verdict
   FROM results.phenorisk_current
   WHERE phecode = '585.3' AND status = 'scored'
   ORDER BY score DESC LIMIT 5;"""
@@ -39,6 +40,7 @@ def run_demo(given: Settings) -> Demo:
         results=str(results),
         phenotype=PHENOTYPES,
         name_encoder="none",
+        report_note="Every person here is SYNTHETIC. This shows how phenorisk works, not how well.",
         seed=given.seed,
         device=given.device,
         max_steps=given.max_steps,

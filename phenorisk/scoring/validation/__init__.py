@@ -1,0 +1,1 @@
+"""How well a scorecard works on a site's own patients."""

@@ -40,6 +40,7 @@ _LEVEL_II = re.compile(r"[A-V]\d{4}")
 _LONGEST_WHO_CODE = len("N18.3")
 _CACHED = 2**17
 _concept = msgspec.json.Decoder(Concept | None).decode
+decode_code = msgspec.json.Decoder(SourceCode).decode
 
 
 def is_standard(code: SourceCode) -> bool:
@@ -51,6 +52,7 @@ class Codebook:
 
     def __init__(self, systems: Systems) -> None:
         self.codes: dict[int, SourceCode] = {}
+        self.new: dict[int, bytes] = {}
         self._systems = systems
         self.number = lru_cache(_CACHED)(self._number)
         self.placeholder = lru_cache(_CACHED)(self._placeholder)
@@ -64,8 +66,9 @@ class Codebook:
         return self._entered(source_code(domain, (), table, route))
 
     def _entered(self, code: SourceCode) -> int:
-        number = xxh3_64_intdigest(msgspec.json.encode(code))
-        self.codes.setdefault(number, code)
+        encoded = msgspec.json.encode(code)
+        if (number := xxh3_64_intdigest(encoded)) not in self.codes:
+            self.codes[number], self.new[number] = code, encoded
         return number
 
 

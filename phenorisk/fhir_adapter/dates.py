@@ -11,6 +11,8 @@ from phenorisk.records.layout import LAST_REAL_DAY, UNDATED, day_of
 
 _DATE = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?")
 DATE_LENGTH = len("YYYY-MM-DD")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_moment = datetime.fromisoformat
 
 
 def _span(text: str) -> tuple[int, int]:
@@ -53,7 +55,8 @@ def end_of(period: Period | None) -> str | None:
 def instant(text: str) -> float:
     """For putting versions in order, which is the one place where the zone matters."""
     try:
-        moment = datetime.fromisoformat(text)
-        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        return (_moment(text) - _EPOCH).total_seconds()
+    except TypeError:  # it has no zone
+        return (_moment(text).replace(tzinfo=UTC) - _EPOCH).total_seconds()
     except ValueError:
         return last_day(text) * 86_400.0

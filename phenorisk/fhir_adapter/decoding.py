@@ -34,11 +34,9 @@ def complaint(error: Exception) -> str:
             return str(error)
         case RecursionError():
             return "is nested too deeply"
-        case UnicodeError():
-            return "is not UTF-8"
         case msgspec.ValidationError():
             return f"is not FHIR as of DSTU2 to R5 ({error})"
-    return "is cut short" if "truncated" in str(error) else "is not valid JSON"
+    return "is cut short" if "truncated" in str(error) else "is not valid JSON in UTF-8"
 
 
 FAILURES = (Unreadable, RecursionError, UnicodeError, msgspec.DecodeError)

@@ -78,9 +78,9 @@ def extract(
 
 def _read(
     listed: list[Path], size: int, options: FhirOptions, by_key: Piles, tally: Tally
-) -> tuple[list[PatientCopy], dict[int, SourceCode]]:
+) -> tuple[list[PatientCopy], dict[int, bytes]]:
     patients: list[PatientCopy] = []
-    codes: dict[int, SourceCode] = {}
+    codes: dict[int, bytes] = {}
     blocks = (block for file in listed for block in files.blocks(file, tally.pass_over))
     job = Job(options.code_systems, options.fhir_base, options.strict)
     with closing(read_blocks(blocks, job, size)) as results:

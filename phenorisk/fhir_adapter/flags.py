@@ -1,12 +1,14 @@
 """Whether a result is high or low: as the laboratory says, else by its normal range."""
 
 from functools import lru_cache
+from math import inf
 
 import msgspec
 
 from phenorisk.fhir_adapter.resources import Component, Concept, Element, Observation
 from phenorisk.records.layout import Flag
 
+_NONE, _LOW, _HIGH = Flag.NONE, Flag.LOW, Flag.HIGH
 _INTERPRETATIONS = dict.fromkeys(("L", "LL", "LU", "<"), Flag.LOW) | dict.fromkeys(
     ("H", "HH", "HU", ">"), Flag.HIGH
 )
@@ -34,27 +36,13 @@ _ranges = msgspec.json.Decoder(list[_Range] | None, strict=False).decode
 def flag(result: Observation | Component) -> Flag:
     if result.interpretation and (stated := _stated(bytes(result.interpretation))):
         return stated
-    if not (result.reference_range and result.value_quantity):
-        return Flag.NONE
-    normal, quantity = _normal_range(bytes(result.reference_range)), _quantity(result.value_quantity)
-    if not normal or not quantity or quantity.value is None:
-        return Flag.NONE
-    low, high = _bound(normal.low, quantity), _bound(normal.high, quantity)
-    if low is not None and high is not None and low >= high:  # some systems write 0 to 0 for no range
-        return Flag.NONE
-    beyond = (quantity.comparator or "")[:1]
-    if low is not None and quantity.value < low and beyond != ">":
-        return Flag.LOW
-    return Flag.HIGH if high is not None and quantity.value > high and beyond != "<" else Flag.NONE
-
-
-def _bound(bound: _Quantity | None, quantity: _Quantity) -> float | None:
-    if not bound:
-        return None
-    ours, theirs = (
-        (bound.code, quantity.code) if bound.code and quantity.code else (bound.unit, quantity.unit)
-    )
-    return None if ours and theirs and ours != theirs else bound.value
+    quantity = _quantity(result.value_quantity) if result.reference_range and result.value_quantity else None
+    if not quantity or quantity.value is None:
+        return _NONE
+    low, high = _normal_range(bytes(result.reference_range), quantity.unit, quantity.code)
+    if quantity.value < low and quantity.comparator not in (">", ">="):
+        return _LOW
+    return _HIGH if quantity.value > high and quantity.comparator not in ("<", "<=") else _NONE
 
 
 @lru_cache(2**10)
@@ -67,11 +55,20 @@ def _stated(interpretation: bytes) -> Flag | None:
 
 
 @lru_cache(2**14)
-def _normal_range(ranges: bytes) -> _Range | None:
-    """Among several, say by age, we cannot tell which applies."""
+def _normal_range(ranges: bytes, unit: str | None, code: str | None) -> tuple[float, float]:
     normal = [
         one
         for one in _ranges(ranges) or ()
         if not one.type or any(coding.code == "normal" for coding in one.type.coding or ())
     ]
-    return normal[0] if len(normal) == 1 else None
+    if len(normal) != 1:  # among several, say by age, we cannot tell which applies
+        return -inf, inf
+    low, high = _bound(normal[0].low, unit, code, -inf), _bound(normal[0].high, unit, code, inf)
+    return (low, high) if low < high else (-inf, inf)  # some systems write 0 to 0 for no range
+
+
+def _bound(bound: _Quantity | None, unit: str | None, code: str | None, otherwise: float) -> float:
+    if not bound or bound.value is None:
+        return otherwise
+    stated, measured = (bound.code, code) if bound.code and code else (bound.unit, unit)
+    return otherwise if stated and measured and stated != measured else bound.value

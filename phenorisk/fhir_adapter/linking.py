@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from phenorisk.fhir_adapter.codings import decode_code
 from phenorisk.fhir_adapter.facts import MAX_MIXTURE_DEPTH
 from phenorisk.fhir_adapter.lookup import Lookup, disputed
 from phenorisk.fhir_adapter.people import Notes, People
@@ -13,7 +14,7 @@ from phenorisk.fhir_adapter.problems import Skips
 from phenorisk.fhir_adapter.references import NO_NAME, UNKNOWN_SERVER
 from phenorisk.fhir_adapter.rows import ENCOUNTER, EVENT, MEDICATION, UNCLEAR_CLAIM_LINE, Rows, joined
 from phenorisk.fhir_adapter.versions import latest
-from phenorisk.records.layout import NEVER, UNDATED, Days, SourceCode
+from phenorisk.records.layout import NEVER, UNDATED, Days
 from phenorisk.vocabularies.codes import Domain
 
 OTHER_SERVER = "left out: refers to a Patient of that id on another server"
@@ -23,7 +24,7 @@ class Linker:
     def __init__(
         self,
         people: People,
-        codes: Mapping[int, SourceCode],
+        codes: Mapping[int, bytes],
         piles: Callable[[str], Piles],
         notes: Notes,
         skips: Skips,
@@ -31,7 +32,7 @@ class Linker:
         self._people, self._piles, self._notes, self._skips = people, piles, notes, skips
         numbers = sorted(codes)
         self._numbers = np.array(numbers, np.uint64)
-        self.codes = [codes[number] for number in numbers]
+        self.codes = [decode_code(codes[number]) for number in numbers]
         self._is_visit = np.array([code.domain is Domain.VISIT for code in self.codes], bool)
         # For each person, of their events and then of their Encounters.
         self._first = np.full(2 * len(people.patients), NEVER, np.int32)

@@ -5,7 +5,7 @@ from msgspec import Struct
 from phenorisk.fhir_adapter import resources as r
 from phenorisk.fhir_adapter.dates import DATE_LENGTH, first_day, last_day
 from phenorisk.fhir_adapter.place import Place
-from phenorisk.fhir_adapter.references import NO_NAME, hashed
+from phenorisk.fhir_adapter.references import NO_NAME, identifier_names
 from phenorisk.records.layout import NEVER, Sex
 
 _SEXES = {"male": Sex.MALE, "m": Sex.MALE, "female": Sex.FEMALE, "f": Sex.FEMALE}
@@ -44,15 +44,15 @@ def patient_copy(patient: r.Patient, id_: str, place: Place, version: int, updat
     survivor = next(
         (link.other for link in patient.link or () if link.type in ("replaced-by", "replace")), None
     )
+    # A search for an identifier may leave out its system.
+    any_system = (r.Identifier(value=one.value) for one in patient.identifier or ())
     return PatientCopy(
         id_,
         place.server,
         version,
         updated,
-        names=tuple(place.names(patient)),
-        identifiers=tuple(
-            hashed(f"{one.system}|{one.value}") for one in patient.identifier or () if one.value
-        ),
+        names=(*place.names(patient), *identifier_names(any_system)),
+        identifiers=tuple(identifier_names(patient.identifier)),
         sex=_sex(patient),
         birth=first_day(patient.birth_date) if patient.birth_date else NEVER,
         partial_birth=0 < len(patient.birth_date or "") < DATE_LENGTH,

@@ -3,8 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import lru_cache
-from itertools import islice
+from functools import lru_cache, partial
 
 from xxhash import xxh3_64_intdigest
 
@@ -15,15 +14,14 @@ from phenorisk.fhir_adapter.decoding import Json
 from phenorisk.fhir_adapter.facts import FACTS, medication_facts
 from phenorisk.fhir_adapter.patients import PatientCopy, patient_copy
 from phenorisk.fhir_adapter.place import Place
-from phenorisk.fhir_adapter.problems import Unreadable
 from phenorisk.fhir_adapter.references import NO_NAME, hashed, url_target
 from phenorisk.fhir_adapter.rows import WITHDRAWN, pack_fact, pack_source
 from phenorisk.fhir_adapter.statuses import reason_left_out
 from phenorisk.fhir_adapter.systems import Systems
-from phenorisk.records.layout import UNDATED, SourceCode
+from phenorisk.records.layout import UNDATED
 
 _WITHDRAWN = [pack_fact(WITHDRAWN, 0, UNDATED, 0, NO_NAME, NO_NAME)]
-_SEEDS = {name: hashed(name) for name in r.KNOWN_TYPES}
+_SEEDS: dict[type, int] = {kind: hashed(name) for name, kind in r.KNOWN_TYPES.items()}
 _SCOPE_BITS = 2**32 - 1
 
 
@@ -33,7 +31,8 @@ class Reading:
 
     rows: bytearray = field(default_factory=bytearray)
     patients: list[PatientCopy] = field(default_factory=list)
-    codes: dict[int, SourceCode] = field(default_factory=dict)
+    codes: dict[int, bytes] = field(default_factory=dict)
+    """As JSON, which crosses between processes far faster than the objects."""
     notes: Counter[tuple[str, str]] = field(default_factory=Counter)
 
 
@@ -41,14 +40,12 @@ class Reader:
     def __init__(self, systems: Systems) -> None:
         self.reading = Reading()
         self._book = Codebook(systems)
-        self._codes_taken = 0
-        self._url_target = lru_cache(2**16)(url_target)
+        self._patient_at = lru_cache(2**16)(partial(url_target, kind="Patient"))
 
     def take(self) -> Reading:
         """What was read since the last call."""
         taken, self.reading = self.reading, Reading()
-        taken.codes = dict(islice(self._book.codes.items(), self._codes_taken, None))
-        self._codes_taken = len(self._book.codes)
+        taken.codes, self._book.new = self._book.new, {}
         return taken
 
     def note(self, table: str, rule: str) -> None:
@@ -65,7 +62,7 @@ class Reader:
         subject, server = self._subject(resource, place)
         # The ids in a bundle of `urn:uuid:` entries may be unique in that bundle alone.
         scope = subject & _SCOPE_BITS if place.local_name else place.server
-        version, updated = _version(resource.meta) if resource.meta else (0, 0.0)
+        version, updated = _version(resource.meta)
         source = pack_source(
             _key(resource, text, place), scope, version, updated, subject, server, server != place.server
         )
@@ -80,7 +77,7 @@ class Reader:
             return NO_NAME, place.server
         url = reference.reference
         if url and url[0] != "#" and not place.renamed:
-            name, server = self._url_target(url, "Patient")
+            name, server = self._patient_at(url)
             return name, server or place.server
         if isinstance(inside := place.contained(resource, reference), r.Patient):
             # A contained Patient has no id that holds outside, but may have the identifier of one that does.
@@ -105,8 +102,8 @@ class Reader:
         updated = instant(when) if when else math.inf
         if kind == "Patient":
             self.reading.patients.append(PatientCopy(id_, place.server, 0, updated, deleted=True))
-        elif kind in _SEEDS:
-            key = xxh3_64_intdigest(id_.encode(), _SEEDS[kind])
+        elif kind in r.KNOWN_TYPES:
+            key = xxh3_64_intdigest(id_.encode(), _SEEDS[r.KNOWN_TYPES[kind]])
             self.reading.rows += (
                 pack_source(key, place.server, 0, updated, NO_NAME, place.server, False) + _WITHDRAWN[0]
             )
@@ -114,16 +111,16 @@ class Reader:
 
 def _key(resource: r.Resource, text: Json, place: Place) -> int:
     name = resource.id or place.local_name
-    return xxh3_64_intdigest(name.encode() if name else text, _SEEDS[type(resource).__name__])
+    return xxh3_64_intdigest(name.encode() if name else text, _SEEDS[type(resource)])
 
 
 def _version(meta: r.Meta | None) -> tuple[int, float]:
-    """Zero for a version that is absent, or that is not a counter."""
     if not meta:
         return 0, 0.0
-    counter = meta.version_id
-    version = int(counter) + 1 if counter and counter.isdecimal() and len(counter) < 10 else 0
-    try:
-        return version, instant(meta.last_updated) if meta.last_updated else 0.0
-    except Unreadable:
-        raise Unreadable("has a meta.lastUpdated that is not an instant") from None
+    return _counter(meta.version_id), instant(meta.last_updated) if meta.last_updated else 0.0
+
+
+@lru_cache(2**10)
+def _counter(version: str | None) -> int:
+    """Zero for a version that is absent, or that is not a counter."""
+    return int(version) + 1 if version and version.isdecimal() and len(version) < 10 else 0

@@ -7,7 +7,7 @@ from urllib.parse import parse_qs
 
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
-from phenorisk.fhir_adapter.resources import Identifier, Reference
+from phenorisk.fhir_adapter.resources import KNOWN_TYPES, Identifier, Reference
 
 NO_NAME = 0
 UNKNOWN_SERVER = 0
@@ -35,6 +35,9 @@ def split(url: str) -> tuple[str | None, str | None, str | None]:
     """The base, resource type and name in a reference or fullUrl, each where it has one."""
     if url.startswith("urn:"):
         return None, None, url.removeprefix("urn:uuid:")
+    kind, _, id_ = url.partition("/")
+    if kind in KNOWN_TYPES and id_ and "/" not in id_:  # as most are, and far quicker than the pattern
+        return None, kind, id_
     parts = _URL.fullmatch(url)
     if not parts:
         return None, None, url
@@ -48,13 +51,7 @@ def split(url: str) -> tuple[str | None, str | None, str | None]:
 
 
 def identifier_names(identifiers: Iterable[Identifier] | None) -> list[int]:
-    """A search for an identifier may leave out its system."""
-    return [
-        hashed(f"{system}|{identifier.value}")
-        for identifier in identifiers or ()
-        if identifier.value
-        for system in dict.fromkeys((identifier.system or "", ""))
-    ]
+    return [hashed(f"{one.system or ''}|{one.value}") for one in identifiers or () if one.value]
 
 
 def url_target(url: str, kind: str) -> tuple[int, int]:

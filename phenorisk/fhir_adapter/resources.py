@@ -309,4 +309,4 @@ Record = (
 )
 Known = Record | MedicationOrder | Bundle | OperationOutcome
 RECORD_TYPES = tuple(kind.__name__ for kind in get_args(Record))
-KNOWN_TYPES = frozenset(kind.__name__ for kind in get_args(Known))
+KNOWN_TYPES = {kind.__name__: kind for kind in get_args(Known)}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from phenorisk.vocabularies.codes import vocabulary_id
 
@@ -35,6 +36,7 @@ _URIS = {
 _DECORATION = re.compile(r"^(?:https?://)?(?:www\.)?(?:urn:oid:)?|\|.*|(?<=snomed\.info/sct)/.*|/+$")
 
 
+@lru_cache(2**10)
 def _plain(uri: str) -> str:
     """Servers differ in scheme, case and trailing slash, add versions, and even put in spaces."""
     return _DECORATION.sub("", "".join(uri.lower().split()))

@@ -1,0 +1,97 @@
+"""From FHIR files to a finished snapshot, beside DuckDB and fhir.resources.
+
+python -m benchmarks.fhir.compare --gigabytes 1
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from benchmarks.fhir import peers, workload
+from phenorisk.fhir_adapter.bundle import read_bundle
+from phenorisk.fhir_adapter.extract import extract
+from phenorisk.fhir_adapter.options import FhirOptions
+from phenorisk.pipeline.settings import Settings
+
+SAMPLE = 5000
+
+
+def with_phenorisk(folder: Path, out: Path) -> int:
+    """Each resource of the workload is one person, event or visit. Starting the workers is timed too."""
+    snapshot = extract(folder, FhirOptions(), out / "snapshot", Settings.model_fields["shard_size"].default)
+    return snapshot.manifest.people + sum(use.events for use in snapshot.codes)
+
+
+def race(readers: dict[str, tuple[Callable[[Path], int], int]], repeats: int) -> dict[str, float]:
+    """Median resources a second. The readers take turns, so that a busy spell slows them alike."""
+    rates: dict[str, list[float]] = {name: [] for name in readers}
+    for _ in range(repeats):
+        for name, (read, expected) in readers.items():
+            with tempfile.TemporaryDirectory() as out:
+                start = time.perf_counter()
+                count = read(Path(out))
+                rates[name].append(count / (time.perf_counter() - start))
+            assert count == expected, (name, count, expected)
+    for name, found in rates.items():
+        print(
+            f"{name:40} {statistics.median(found):10,.0f} resources/s  ({min(found):,.0f} to {max(found):,.0f})"
+        )
+    return {name: statistics.median(found) for name, found in rates.items()}
+
+
+def ndjson(folder: Path, size: int, repeats: int) -> None:
+    count = workload.write_ndjson(folder, size)
+    lines = peers.sample(folder, max(count // SAMPLE, 1))
+    peers.with_fhir_resources(lines[::50])  # builds its models
+    print(f"NDJSON: {count:,} resources of {size / count:,.0f} bytes")
+    ours, in_memory, to_parquet, models = race(
+        {
+            "phenorisk, to a snapshot": (partial(with_phenorisk, folder), count),
+            "DuckDB, to tables in memory": (lambda _: peers.with_duckdb(folder, None), count),
+            "DuckDB, to Parquet": (partial(peers.with_duckdb, folder), count),
+            "fhir.resources, on one core": (lambda _: peers.with_fhir_resources(lines), len(lines)),
+        },
+        repeats,
+    ).values()
+    print(f"{ours / models:.1f}x fhir.resources; {max(in_memory, to_parquet) / ours:.2f}x the time of DuckDB")
+
+
+def bundles(folder: Path, size: int, repeats: int) -> None:
+    count = workload.write_bundles(folder, size)
+    texts = [file.read_bytes() for file in sorted(folder.iterdir())[:10]]
+    each = len(next(workload.patients()))
+    print(f"Bundles: {count // each:,} of {each} resources")
+
+    def one_at_a_time(_: Path) -> int:
+        return sum(1 + sum(use.events for use in read_bundle(text, FhirOptions()).codes) for text in texts)
+
+    _, live, models = race(
+        {
+            "phenorisk, to a snapshot": (partial(with_phenorisk, folder), count),
+            "phenorisk, one Bundle at a time": (one_at_a_time, each * len(texts)),
+            "fhir.resources, on one core": (
+                lambda _: each * peers.with_fhir_resources(texts),
+                each * len(texts),
+            ),
+        },
+        repeats,
+    ).values()
+    print(f"One Bundle: {each / live * 1000:.1f} ms, and {each / models * 1000:.0f} ms in fhir.resources")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--gigabytes", type=float, default=1)
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    for measure in (ndjson, bundles):
+        with tempfile.TemporaryDirectory() as folder:
+            measure(Path(folder) / "fhir", int(arguments.gigabytes * 1e9), arguments.repeats)
+
+
+if __name__ == "__main__":
+    main()

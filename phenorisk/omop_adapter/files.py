@@ -1,9 +1,10 @@
 """A folder or zip of CSV or Parquet tables. Nothing is unpacked to disk."""
 
+import glob
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 
@@ -17,8 +18,12 @@ from phenorisk.tables import delimited
 from phenorisk.tables.delimited import File, column_name
 
 BATCH_ROWS = 2**19
-_TABLE_FILE = re.compile(r"(?P<stem>.+?)(?P<kind>(?:\.snappy|\.zstd)?\.parquet|\.(?:csv|tsv|txt)(?:\.gz)?)")
-_PART_NUMBER = re.compile(r"[._](?:part_?)?(?:\d{1,4}|0\d+)$")
+_TABLE_FILE = re.compile(
+    r"(?P<stem>.+?)(?P<kind>(?:\.(?:snappy|zstd|gz))?\.parquet|\.(?:csv|tsv|txt)(?:\.gz)?)"
+)
+# `cdm.death`, `death_001`, `death_20240101` and `death (1)` are all DEATH.
+_AROUND_THE_NAME = re.compile(r"^.*\.(?=[a-z_]{5})|(?:[._](?:part_?)?\(?\d+\)?)+$")
+_TABULAR = re.compile(r"\.(csv|tsv|txt|parquet|xlsx?|sas7bdat|json|avro|orc)\b")
 
 
 class Files:
@@ -35,7 +40,8 @@ class Files:
     def columns(self, table: str) -> Sequence[str] | None:
         if table not in self._tables:
             return None
-        for names in filter(None, (_column_names(file, table) for file in self._tables[table])):
+        parts = (_column_names(file, table) for file in self._tables[table])
+        if names := list(dict.fromkeys(name for part in parts for name in part)):
             return names
         raise InputError(
             f"{self.place(table)} has not even a header, as when an export fails. Export it again, or delete "
@@ -81,7 +87,9 @@ def _column_names(file: File, table: str) -> Sequence[str]:
 
 def _listing(path: Path, stack: ExitStack) -> dict[PurePosixPath, File]:
     if path.is_dir():
-        return {PurePosixPath(file.relative_to(path).as_posix()): file for file in path.rglob("*.*")}
+        # Unlike Path.rglob, this follows links to folders.
+        names = glob.glob("**/*.*", root_dir=path, recursive=True)  # noqa: PTH207
+        return {PurePosixPath(Path(name).as_posix()): path / name for name in names}
     try:
         archive = stack.enter_context(zipfile.ZipFile(path))
     except (OSError, zipfile.BadZipFile):
@@ -109,6 +117,7 @@ def _tables_in(path: Path, stack: ExitStack) -> dict[str, list[File]]:
     for table, places in copies.items():
         if len(places) > 1:
             raise InputError(f"{path} holds {table} more than once: {' and '.join(places)}. Keep one.")
+    _refuse_lookalikes(path, [name for name in listing if not _table_of(name)], copies)
     zips = [file for file in listing.values() if isinstance(file, Path) and file.suffix.lower() == ".zip"]
     if not copies and len(zips) > 1:
         raise InputError(f"{path} holds several zips. Give one: {', '.join(file.name for file in zips)}.")
@@ -117,13 +126,25 @@ def _tables_in(path: Path, stack: ExitStack) -> dict[str, list[File]]:
     return {table: files for table, places in copies.items() for files in places.values()}
 
 
+def _refuse_lookalikes(path: Path, unread: list[PurePosixPath], found: Container[str]) -> None:
+    """A table that went unread would leave the dead alive, or the sick undiagnosed."""
+    for name in unread:
+        words = "_{}_".format(re.sub(r"[\W_]+", "_", str(name).lower()))
+        table = max((table for table in KEY_COLUMN if f"_{table}_" in words), key=len, default="")
+        if KEY_COLUMN.get(table) == "person_id" and table not in found and _TABULAR.search(name.name.lower()):
+            raise InputError(
+                f"{path / name} looks like the table {table}, but is not a CSV or Parquet file of that name. "
+                f"Save it as {table}.csv, or move it away."
+            )
+
+
 def _table_of(name: PurePosixPath) -> tuple[str, str] | None:
     """The table, and a name for the set of files that make up one copy of it."""
     parts = _TABLE_FILE.fullmatch(name.name.lower())
     if not parts:
         return None
-    stem = column_name(parts["stem"])
-    table = _PART_NUMBER.sub("", stem)
+    stem = re.sub(r"[\s-]+", "_", parts["stem"])
+    table = _AROUND_THE_NAME.sub("", stem)
     for folder in name.parents:
         # A folder called cohort is as likely to hold a whole extract.
         if (held := column_name(folder.stem)) in KEY_COLUMN and (held != "cohort" or table not in KEY_COLUMN):

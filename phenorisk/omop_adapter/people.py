@@ -44,12 +44,13 @@ def read_people(cdm: Cdm, only: Only | None) -> tuple[pa.Table, list[Note]]:
     ).cast(PEOPLE)
     year_only = pc.and_(rows["month_of_birth"].is_null(), rows["birth_datetime"].is_null())
     no_birth = people["birth_date"].is_null()
-    no_death_date = pc.and_(death_row.is_valid(), people["death_date"].is_null())
+    no_death_date = pc.less(people["death_date"], people["birth_date"]).fill_null(False)
+    no_death_date = pc.or_(no_death_date, pc.and_(death_row.is_valid(), people["death_date"].is_null()))
     no_id = people["person_id"].is_null()
     counted = {
         "only a year of birth: taken as 1 January": pc.and_not(year_only, no_birth),
         "left out: no year of birth": no_birth,
-        "left out: dead, with no date of death": no_death_date,
+        "left out: dead, with no possible date of death": no_death_date,
         "left out: no person_id": no_id,
     }
     notes += [Note("person", rule, pc.sum(rows).as_py() or 0) for rule, rows in counted.items()]

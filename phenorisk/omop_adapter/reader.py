@@ -1,5 +1,6 @@
 """Opening an OMOP source, and reading typed columns from whatever columns it has."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -27,10 +28,10 @@ def open_cdm(location: str, options: OmopOptions, scratch: Path) -> Iterator["Cd
 
 def _source(location: str, options: OmopOptions, stack: ExitStack, scratch: Path) -> Source:
     """Each kind of source imports its own libraries, which take a good part of a second."""
-    path = Path(location.removeprefix("duckdb:///")).expanduser()
+    path = Path(os.path.expanduser(location.removeprefix("duckdb:///")))  # noqa: PTH111 (Path's can raise)
     is_url = "://" in location and not location.startswith("duckdb:///")
     if not is_url and not path.exists():
-        hidden = "@" in location or "password" in location.lower()
+        hidden = "@" in location or "=" in location  # it may be a connection string
         raise InputError(
             f"{'The OMOP source' if hidden else path} is neither a file or folder that exists, "
             "nor a URL like postgresql://user@host/database."
@@ -90,10 +91,17 @@ class Cdm:
         convert = {name: self._converter(columns[name], f"The column {name} of {place}") for name in present}
         wanted = only and pa.array(list(only.values), _TYPES[columns[only.column]])
         for batch in self.source.read(table, present, only):
-            typed = {
-                name: convert[name](batch[name]) if name in convert else pa.nulls(len(batch), _TYPES[kind])
-                for name, kind in columns.items()
-            }
+            typed: dict[str, pa.Array] = {}
+            for name, kind in columns.items():
+                # A datetime only stands in for a missing date, and is slow to parse.
+                date = typed.get(name.removesuffix("time"))
+                if name not in convert or (date is not None and not date.null_count):
+                    typed[name] = pa.nulls(len(batch), _TYPES[kind])
+                    continue
+                try:
+                    typed[name] = convert[name](batch[name])
+                except pa.ArrowException:
+                    raise InputError(f"The column {name} of {place} cannot be read as {kind}.") from None
             batch = pa.record_batch(typed)
             yield batch.filter(pc.is_in(batch[only.column], wanted)) if only else batch
 

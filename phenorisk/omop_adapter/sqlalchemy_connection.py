@@ -35,6 +35,8 @@ class SqlAlchemyConnection:
             self._connection = stack.enter_context(engine.connect())
         except (sa.exc.NoSuchModuleError, ImportError):
             raise InputError(f"No SQLAlchemy driver for {url.drivername} is installed.") from None
+        except (ValueError, TypeError, sa.exc.ArgumentError):
+            raise InputError(f"{self.name} has an option that its driver does not take.") from None
         except sa.exc.DBAPIError as error:
             cause = " ".join(str(error.orig).split())
             raise InputError(

@@ -49,7 +49,7 @@ class Coverage:
     events_resolved: int
     events_ambiguous: int
     events_borrowing_icd10cm: int
-    """WHO ICD-10 events that have phecodes by way of the ICD-10-CM code of the same spelling."""
+    """WHO ICD-10 events that are read as ICD-10-CM, since no WHO map has them."""
     first_event: date | None
     last_event: date | None
     events_end: date | None
@@ -120,8 +120,7 @@ def require_mapped(uses: Sequence[CodeUse], features: SiteFeatures, *, default_e
     if mapped >= LEAST_SHARE_OF_DIAGNOSES * total:
         return float(mapped / total)
     vocabulary = main_vocabulary(uses)
-    identified = sum(use.events for use in uses if use.code.domain is Domain.DIAGNOSIS and use.code.codings)
-    if 2 * identified < total:
+    if not vocabulary:
         cause = (
             "Most have no vocabulary: their concept ids are not in CONCEPT, and their source values are "
             "not plainly codes. Load the vocabulary tables, or set source_vocabularies."

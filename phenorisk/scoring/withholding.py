@@ -1,5 +1,6 @@
 """Phenotypes that a site's records cannot show, and whose patients would all look undiagnosed."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,6 +11,8 @@ from phenorisk.vocabularies.codes import ICD_DIAGNOSES, Domain
 from phenorisk.vocabularies.own_codes import CodeIndex
 from phenorisk.vocabularies.phenotypes import Phenotype
 from phenorisk.vocabularies.terminology import Terminology
+
+logger = logging.getLogger(__name__)
 
 _STANDARD = (*ICD_DIAGNOSES, "SNOMED")
 # With more than this share of diagnoses lacking a phecode, finding no case says nothing about the site.
@@ -39,7 +42,14 @@ def share_without_phecode(uses: Sequence[CodeUse], terminology: Terminology) -> 
 def withheld(site: Site, index: CodeIndex, phenotypes: Sequence[Phenotype]) -> dict[str, str]:
     """Why, and the remedy, by phenotype id."""
     diagnoses = _Diagnoses(site, index)
-    return {phenotype.id: reason for phenotype in phenotypes if (reason := diagnoses.hide(phenotype))}
+    reasons = {phenotype.id: reason for phenotype in phenotypes if (reason := diagnoses.hide(phenotype))}
+    if any(phenotype.id not in reasons and diagnoses.may_miss(phenotype) for phenotype in phenotypes):
+        logger.warning(
+            "%.0f%% of diagnoses here have no phecode, so some people who have a phenotype may be listed as "
+            "undiagnosed. Check its codes with `phenorisk phenotype show`.",
+            100 * diagnoses.without_phecode,
+        )
+    return reasons
 
 
 class _Diagnoses:
@@ -52,8 +62,15 @@ class _Diagnoses:
         return self._site.terminology.phecodes_of_vocabulary(self._vocabulary or "")
 
     @cached_property
-    def _without_phecode(self) -> float:
+    def without_phecode(self) -> float:
         return share_without_phecode(self._site.uses, self._site.terminology)
+
+    def may_miss(self, phenotype: Phenotype) -> bool:
+        """Whether finding its cases rests on a map that leaves much out."""
+        listed = any(code.vocabulary == self._vocabulary for code in phenotype.include)
+        return (
+            not (listed or self._vocabulary in ICD_DIAGNOSES) and self.without_phecode > MOST_WITHOUT_PHECODE
+        )
 
     def hide(self, phenotype: Phenotype) -> str | None:
         vocabulary = self._vocabulary
@@ -71,8 +88,8 @@ class _Diagnoses:
             code.vocabulary == "Phecode" and code.code in self._mappable for code in phenotype.include
         ):
             cause = f"no {vocabulary} code is known to mean it"
-        elif vocabulary not in ICD_DIAGNOSES and self._without_phecode > MOST_WITHOUT_PHECODE:
-            cause = f"nobody has a code known to mean it while {self._without_phecode:.0%} have no phecode"
+        elif self.may_miss(phenotype):
+            cause = f"nobody has a code known to mean it while {self.without_phecode:.0%} have no phecode"
         else:
             return None
         return (

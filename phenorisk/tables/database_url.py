@@ -21,7 +21,7 @@ def parse_url(text: str) -> sqlalchemy.URL:
     except (sqlalchemy.exc.ArgumentError, ValueError):
         # The parser's own message can quote the text, password included.
         raise InputError(f"The database URL cannot be read. Write it like {_EXAMPLE}") from None
-    if any("@" in (part or "") for part in (url.host, url.database)):
+    if any("@" in (part or "") for part in (url.host, url.database)) or re.search(r"@.*\?[^=]*@", text):
         # The rest of the password would be taken for the host, and shown in messages.
         raise InputError("The database URL has more than one '@'. Write an '@' in a password as %40.")
     return url.set(drivername="postgresql+psycopg") if is_postgres(url) else url

@@ -6,8 +6,13 @@ from phenorisk.vocabularies import icd
 from phenorisk.vocabularies.codes import ICD_DIAGNOSES, Code, Domain, normalise
 
 _ICD = {"ICD9CM": r"(\d{3}|V\d\d|E\d{3})\.?\d{0,2}", "ICD10CM": r"[A-Z]\d[0-9A-Z]\.?[0-9A-Z]{0,4}"}
-# Among procedures and labs, bare digits are far likelier a CPT code or a local id than a diagnosis.
-_UNMISTAKABLE_ICD = _ICD | {"ICD9CM": r"\d{3}\.\d{1,2}|(V\d\d|E\d{3})\.?\d{0,2}"}
+# Among procedures and labs, `25000` or `f20` is far likelier a CPT code or an allergen than a diagnosis.
+_UNMISTAKABLE_ICD = {
+    "ICD9CM": r"\d{3}\.\d{1,2}|(V\d\d|E\d{3})\.?\d{0,2}",
+    "ICD10CM": r"[A-Z]\d[0-9A-Z]\.[0-9A-Z]{1,4}|[RZ]\d\d[0-9A-Z]{1,4}",
+}
+# Three digits in OBSERVATION are a local id.
+_OBSERVED_ICD = _ICD | {"ICD9CM": r"\d{3}\.?\d{1,2}|(V\d\d|E\d{3})\.?\d{0,2}"}
 _SNOMED = {"SNOMED": r"[1-9]\d{2,14}00\d|[1-9]\d{7,14}10\d"}
 _LOINC = {"LOINC": r"\d{1,6}-\d"}
 _HCPCS = {"HCPCS": r"[A-CEGHJ-MP-U]\d{4}|V[25]\d{3}"}
@@ -16,7 +21,7 @@ _SHAPES = {
     domain: {vocabulary: re.compile(shape) for vocabulary, shape in shapes.items()}
     for domain, shapes in {
         Domain.DIAGNOSIS: _ICD | _SNOMED,
-        Domain.OBSERVATION: _ICD | _SNOMED | _LOINC | _HCPCS,
+        Domain.OBSERVATION: _OBSERVED_ICD | _SNOMED | _LOINC | _HCPCS,
         Domain.LAB: _UNMISTAKABLE_ICD | _SNOMED | _LOINC | {"CPT4": r"8\d{4}"},
         Domain.PROCEDURE: _UNMISTAKABLE_ICD
         | _SNOMED

@@ -4,6 +4,7 @@ import csv
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
+from itertools import islice
 
 from phenorisk.vocabularies import phecodes
 from phenorisk.vocabularies.codes import Code, normalise
@@ -12,6 +13,20 @@ from phenorisk.vocabularies.package_data import cms_file
 _NAME_FILES = {
     "ICD9CM": "ICD_9_CM_v32_master_descriptions/CMS32_DESC_LONG_DX.txt",
     "ICD10CM": "ICD_10_CM_2024_release/icd10cm-codes-2024.txt",
+}
+# Common WHO categories that ICD-10-CM dropped.
+_WHO_ONLY = {
+    "A16": "A15.9",  # respiratory tuberculosis, not confirmed
+    **dict.fromkeys(("B21", "B22", "B23", "B24"), "B20"),  # HIV disease
+    **dict.fromkeys(("E12", "E14"), "E13.9"),  # malnutrition-related and unspecified diabetes
+    "F00": "G30.9",  # dementia in Alzheimer disease
+    "G41": "G40.901",  # status epilepticus
+    "I64": "I63.9",  # stroke, type not specified
+    "I84": "K64.9",  # haemorrhoids
+    "J46": "J45.902",  # status asthmaticus
+    "K07": "M26.9",  # dentofacial anomalies
+    "K10": "M27.9",  # other diseases of jaws
+    "R02": "I96",  # gangrene
 }
 
 
@@ -28,8 +43,10 @@ def lineage(code: Code) -> Iterator[Code]:
 
 
 def as_clinical_modification(code: Code) -> Code:
-    """A WHO code borrows the ICD-10-CM code of the same spelling."""
-    return Code("ICD10CM", code.code) if code.vocabulary == "ICD10" else code
+    """A WHO code borrows the ICD-10-CM code of the same spelling or, where CM has none, of that meaning."""
+    if code.vocabulary not in ("ICD10", "ICD10CM"):
+        return code
+    return Code("ICD10CM", _WHO_ONLY.get(code.code[:3], code.code))
 
 
 @cache
@@ -56,14 +73,12 @@ def icd9_equivalents() -> Mapping[Code, tuple[Code, ...]]:
 
 
 @cache
-def _mapped_below() -> Mapping[Code, list[Code]]:
-    """For each ancestor that the phecode map lacks, its descendants in the map."""
-    mapped = phecodes.icd_map()
+def _billable_below() -> Mapping[Code, list[Code]]:
+    """For each heading, the billable codes under it."""
     below = defaultdict(list)
-    for code in mapped:
-        for ancestor in lineage(code):
-            if ancestor not in mapped:
-                below[ancestor].append(code)
+    for code in names():
+        for heading in islice(lineage(code), 1, None):
+            below[heading].append(code)
     return dict(below)
 
 
@@ -73,14 +88,22 @@ def is_known(code: Code) -> bool:
     return code in phecodes.icd_map() or code in names()
 
 
-@cache
-def _headings() -> frozenset[Code]:
-    return frozenset(Code(code.vocabulary, code.code[:end]) for code in names() for end in (3, 4, 5, 6, 7))
-
-
 def is_plausible(code: Code) -> bool:
     """A heading above billable codes, or a new or WHO code in a known ICD-10 category. ICD-9 is closed."""
-    return (code if code.vocabulary == "ICD9CM" else Code("ICD10CM", code.code[:3])) in _headings()
+    heading = code if code.vocabulary == "ICD9CM" else Code("ICD10CM", code.code[:3])
+    return heading in _billable_below() or heading in names() or heading.code in _WHO_ONLY
+
+
+def _by_children(heading: Code) -> tuple[str, ...]:
+    """The unspecified child's phecodes, else those that its children share, if most of them have any."""
+    mapped = phecodes.icd_map()
+    if found := mapped.get(Code(heading.vocabulary, heading.code + ("9" if "." in heading.code else ".9"))):
+        return found
+    children = _billable_below().get(heading, [])
+    known = [
+        found for child in children if (found := next(filter(None, map(mapped.get, lineage(child))), ()))
+    ]
+    return phecodes.common_ancestors(known) if 2 * len(known) > len(children) else ()
 
 
 @cache
@@ -90,10 +113,8 @@ def to_phecodes(code: Code) -> tuple[str, ...]:
     mapped = phecodes.icd_map()
     if code in mapped:
         return mapped[code]
-    if children := _mapped_below().get(code):
-        unspecified = Code(code.vocabulary, code.code + ("9" if "." in code.code else ".9"))
-        if found := mapped.get(unspecified) or phecodes.common_ancestors(map(mapped.__getitem__, children)):
-            return found
+    if code not in names() and (found := _by_children(code)):
+        return found
     for ancestor in lineage(code):
         if ancestor in mapped:
             return mapped[ancestor]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 from phenorisk.vocabularies import phecodes
-from phenorisk.vocabularies.codes import Code
+from phenorisk.vocabularies.codes import ICD_DIAGNOSES, Code
 from phenorisk.vocabularies.phenotypes import Phenotype
 from phenorisk.vocabularies.terminology import Terminology
 
@@ -28,7 +28,9 @@ class CodeIndex:
                 for height, level in enumerate(terminology.broader(code)):
                     for above in level:
                         self._below[above].append((position, (rank, False, height)))
-                for phecode in phecodes_of(code):
+                # The standard concept is coarser than an ICD source code, and may not overrule its phecodes.
+                overruled = rank > 0 and codings[0].vocabulary in ICD_DIAGNOSES and phecodes_of(codings[0])
+                for phecode in () if overruled else phecodes_of(code):
                     self._mapped_to[phecode].add(position)
                     for height, step in enumerate(sorted(phecodes.lineage(phecode), reverse=True)):
                         self._below[Code("Phecode", step)].append((position, (rank, True, height)))

@@ -4,16 +4,17 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
+from difflib import SequenceMatcher, get_close_matches
 from importlib.resources import files
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from phenorisk.errors import InputError
 from phenorisk.vocabularies import phecodes
-from phenorisk.vocabularies.codes import Code, normalise
+from phenorisk.vocabularies.codes import DOMAIN_OF, ICD_DIAGNOSES, Code, normalise, vocabulary_id
 
 CodeLists = dict[str, list[str]]
+_ONE_ICD_CODE = re.compile(r"[A-Z\d]\d[A-Z\d]\d?(\.[A-Z\d]{0,3}[A-WYZ\d]|\.[A-Z\d]{1,3}X)?")
 
 
 class Definition(BaseModel):
@@ -28,6 +29,22 @@ class Definition(BaseModel):
     include: CodeLists = {}
     history: CodeLists = {}
     exclude: CodeLists = {}
+
+    @field_validator("include", "history", "exclude")
+    @classmethod
+    def _can_match(cls, lists: CodeLists) -> CodeLists:
+        """A line that matches nobody would leave its patients looking undiagnosed."""
+        known = {name.upper(): name for name in (*DOMAIN_OF, "SNOMED")}
+        for vocabulary, codes in lists.items():
+            meant = get_close_matches(vocabulary.upper(), known, 1, 0.87)
+            if meant and vocabulary_id(vocabulary) not in known.values():
+                raise ValueError(f"there is no vocabulary {vocabulary}. Did you mean {known[meant[0]]}")
+            for code in (normalise(vocabulary, written) for written in codes):
+                if code.vocabulary in ICD_DIAGNOSES and not _ONE_ICD_CODE.fullmatch(code.code):
+                    raise ValueError(
+                        f"{code} is not one code. A code covers those below it, with no * or range"
+                    )
+        return lists
 
 
 @dataclass(frozen=True)

@@ -74,8 +74,8 @@ class Terminology:
         return _levels(code, self._above)
 
     def borrows(self, code: Code) -> bool:
-        """Whether a WHO ICD-10 code has its phecodes only by way of ICD-10-CM."""
-        return code.vocabulary == "ICD10" and not self._given_for_icd(code) and bool(icd.to_phecodes(code))
+        """Whether a WHO ICD-10 code has to be read as ICD-10-CM, for want of a WHO map."""
+        return code.vocabulary == "ICD10" and not self._given_for_icd(code)
 
     def nearest(self, code: Code, wanted: Container[Code]) -> tuple[Code, ...]:
         """The closest of the wanted codes, all at one level and of one vocabulary."""
@@ -124,7 +124,7 @@ class Terminology:
         if code.vocabulary == "Phecode":
             return [Code("Phecode", above)] if (above := phecodes.parent(code.code)) else []
         steps = [*self._maps_to(code), *self._is_a(code), *self._above(code)]
-        if code.vocabulary == "ICD10":
+        if icd.as_clinical_modification(code) != code:
             steps = [step for step in steps if step != icd.parent(code)] + [
                 icd.as_clinical_modification(code)
             ]

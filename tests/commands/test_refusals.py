@@ -111,6 +111,32 @@ def test_a_table_that_is_there_twice(refusal):
     assert "person.csv and person.parquet" in refusal()
 
 
+@pytest.mark.parametrize("name", ["death.csv.bz2", "omop_death.csv", "Death.xlsx"])
+def test_a_table_that_would_go_unread(refusal, name):
+    Path("omop/death.csv").rename(Path("omop", name))
+    assert f"{name} looks like the table death" in refusal()
+
+
+@pytest.mark.parametrize(
+    "source", ["Server=db;Uid=etl;Pwd=hunter2", "postgresql://u:a@hunter2?b@127.0.0.1/db"]
+)
+def test_a_mistyped_connection_string_is_not_repeated(refusal, source):
+    assert "hunter2" not in refusal("--omop", source)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('ICD10CM = ["R73.*"]', "not one code"),
+        ('ICD10 = ["O24.1-O24.3"]', "not one code"),
+        ("SNOMD = []", "SNOMED"),
+    ],
+)
+def test_a_definition_that_could_match_nobody(refusal, line, cause):
+    Path("phenorisk.toml").write_text(f"[phenotypes.ckd.include]\n{line}")
+    assert cause in refusal()
+
+
 def test_a_mistyped_setting(refusal):
     Path("phenorisk.toml").write_text("topk = 5")
     assert "no setting topk. Did you mean top_k?" in refusal()
@@ -144,6 +170,19 @@ def test_a_phenotype_that_the_sites_vocabulary_cannot_show_is_withheld(refusal, 
     assert "250.2" not in {phecode for phecode, _ in published.current()}
     Path("phenorisk.toml").write_text('[phenotypes."250.2".include]\nSNOMED = ["44054006"]')
     assert cli(*options).json["withheld"] == {}
+
+
+def test_a_partial_map_that_finds_no_case_is_not_taken_at_its_word(refusal):
+    population.write_csv(coded_in("SNOMED", "38341003"), Path("omop"))
+    Path("few.csv").write_text("vocabulary_1,code_1,vocabulary_2,code_2\nSNOMED,1481000119100,Phecode,250.2")
+    assert "100% have no phecode" in refusal("--phenotype", "250.2", "--crosswalk", "few.csv")
+
+
+def test_diagnoses_that_mostly_have_no_vocabulary(refusal):
+    known = [Known("", "DX-CKD3", "condition_occurrence")] * 9 + [population.CODE["I10"]]
+    tables = population.omop_tables([Person(1000 + i, events=[(k, AS_OF)]) for i, k in enumerate(known)])
+    population.write_csv(tables, Path("omop"))
+    assert "Most diagnoses here have no vocabulary" in refusal()
 
 
 def test_a_stopped_run_removes_its_copy_of_the_records(tmp_path):

@@ -31,6 +31,10 @@ CONCEPTS = [
     "2\tNA\tICD10CM\t\t\tN18.9",
     '3\t5" prostate cancer\tSNOMED\t\tS\t399068003',
     "4167217\tFamily history of clinical finding\tSNOMED\t\tS\t416471007",
+    "16\tDisease suspected\tSNOMED\t\tS\t41769001",
+    "17\tSmoker\tSNOMED\t\tS\t77176002",
+    "18\tKidney, stage 3\tOurs\t\t\tK3",
+    "19\tStadium 3\tICD10GM\t\t\tN18.83",
     "5\tmetformin\tRxNorm\tIngredient\tS\t6809",
     "6\tmetformin 500 MG\tRxNorm\tClinical Drug Comp\tS\t316256",
     "7\tmetformin tablet\tRxNorm Extension\tClinical Drug\tS\tOMOP7",
@@ -98,7 +102,8 @@ def test_an_icd_source_code_comes_before_the_standard_concept(read):
 
 def test_a_setting_gives_the_vocabulary_of_source_values(read):
     settings = {"source_vocabularies": {"condition_occurrence": "icd10"}}
-    assert recorded(read(settings, condition_occurrence=["1,2020-01-01,0,0,E850"])) == ["ICD10:E85.0"]
+    rows = ["1,2020-01-01,0,0,E850", "1,2020-01-02,0,0,CKD 3. See note"]
+    assert recorded(read(settings, condition_occurrence=rows)) == ["ICD10:E85.0", ""]
 
 
 def test_a_relatives_disease_is_not_the_patients_but_their_own_history_is(read):
@@ -107,6 +112,23 @@ def test_a_relatives_disease_is_not_the_patients_but_their_own_history_is(read):
     family = "SNOMED:416471007"
     assert recorded(snapshot) == [family, f"ICD10CM:Z80.42 {family}", "SNOMED:399068003", "ICD10CM:Z85.46"]
     assert [use.code.codings for use in snapshot.codes if use.code.history] == [(("SNOMED", "399068003"),)]
+
+
+def test_a_value_that_only_looks_like_icd_makes_no_diagnosis(read):
+    snapshot = read(observation=["1,2020-01-01,16,C61,0", "1,2020-01-02,17,4019,0"], concept=CONCEPTS)
+    assert recorded(snapshot) == ["SNOMED:41769001", "SNOMED:77176002"]
+
+
+def test_icd_under_a_local_or_national_concept_is_still_icd(read):
+    snapshot = read(condition_occurrence=["1,2020-01-01,0,18,N18.3", "1,2020-01-02,0,19,"], concept=CONCEPTS)
+    assert recorded(snapshot) == ["ICD10CM:N18.3 Ours:K3", "ICD10:N18.8 ICD10GM:N18.83"]
+
+
+def test_a_datetime_stands_in_for_a_missing_date(read, monkeypatch):
+    header = "person_id,condition_start_date,condition_start_datetime,condition_source_value"
+    monkeypatch.setitem(HEADERS, "condition_occurrence", header)
+    snapshot = read(condition_occurrence=["1,,2025-03-01 10:00:00,I10", "1,2020-01-01,,I10"])
+    assert snapshot.table("events", 0)["date"].to_pylist() == [date(2020, 1, 1), date(2025, 3, 1)]
 
 
 def test_each_kind_of_imperfect_row_has_one_rule_and_a_count(read):
@@ -127,7 +149,7 @@ def test_each_kind_of_imperfect_row_has_one_rule_and_a_count(read):
         "condition_occurrence: left out: over 60 days after death": 1,
         "death: further row for one person: the earliest date counts": 1,
         "drug_exposure: left out: no date, or dated before birth": 2,
-        "person: left out: dead, with no date of death": 1,
+        "person: left out: dead, with no possible date of death": 1,
         "person: left out: no year of birth": 1,
         "person: only a year of birth: taken as 1 January": 2,
         "person: repeated row: counted once": 1,

@@ -184,3 +184,14 @@ def test_two_cdms_in_one_database_need_a_setting(scores_from, clean, cli, tmp_pa
     assert refused.code == 2 and "new one, old. Set cdm_schema" in refused.err
     monkeypatch.setenv("PHENORISK_CDM_SCHEMA", "New One")
     assert scores_from(file) == clean
+
+
+@pytest.mark.parametrize("name", ["cdm.death.csv", "death_20240101.csv", "Death (1).csv", "linked"])
+def test_a_table_is_found_under_the_names_that_exports_give_it(scores_from, clean, tmp_path, name):
+    folder = population.write_csv(TABLES, tmp_path / "omop")
+    if name == "linked":
+        (tmp_path / "elsewhere").mkdir()
+        (folder / "death").symlink_to(tmp_path / "elsewhere")
+        name = "death/0000.csv"
+    (folder / "death.csv").rename(folder / name)
+    assert scores_from(folder) == clean

@@ -75,6 +75,8 @@ def test_phecodes_have_hierarchy_sex_and_exclusion_ranges():
         ("ICD10CM", "K52.29", ("930",)),  # by its ICD-9 equivalent
         ("ICD10CM", "Z79.899", ()),  # not by that equivalent's parent, which is about anticoagulants
         ("ICD10CM", "U07.1", ()),
+        ("ICD10", "Z91.1", ()),  # one child of many is about dialysis
+        ("ICD10", "F00.1", ("290.11",)),  # a category that CM dropped
         ("ICD10CM", "Z80.42", ()),  # a relative's prostate cancer
     ],
 )
@@ -98,6 +100,8 @@ def test_icd_to_phecodes(vocabulary, code, expected):
         ("25000", Domain.PROCEDURE, ["CPT4:25000"]),
         ("Z992", Domain.PROCEDURE, ["ICD10CM:Z99.2"]),
         ("4019", Domain.LAB, []),
+        ("f20", Domain.LAB, []),
+        ("496", Domain.OBSERVATION, []),
         ("2160-0", Domain.LAB, ["LOINC:2160-0"]),
         ("0002-7510-01", Domain.DRUG, ["NDC:00002751001"]),
         ("SR (Sinus Rhythm)", Domain.DIAGNOSIS, []),

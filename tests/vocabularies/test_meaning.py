@@ -156,3 +156,8 @@ def test_a_bad_crosswalk_is_refused_with_the_cause(tmp_path, content, cause):
     (tmp_path / "map.csv").write_text(content)
     with pytest.raises(InputError, match=rf"map\.csv.*{cause}"):
         read_links(tmp_path / "map.csv", MAPS_TO)
+
+
+def test_a_standard_concept_does_not_overrule_the_icd_code():
+    entries = [[code("ICD10CM:N17.9"), code("SNOMED:stage")], [code("Local:unmapped"), code("SNOMED:stage")]]
+    assert CodeIndex(entries, LINKS).own(Phenotypes().find("ckd")) == {1}

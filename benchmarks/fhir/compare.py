@@ -4,12 +4,14 @@ python -m benchmarks.fhir.compare --gigabytes 1
 """
 
 import argparse
-import statistics
+import os
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks.fhir import peers, workload
 from phenorisk.fhir_adapter.bundle import read_bundle
@@ -26,21 +28,27 @@ def with_phenorisk(folder: Path, out: Path) -> int:
     return snapshot.manifest.people + sum(use.events for use in snapshot.codes)
 
 
-def race(readers: dict[str, tuple[Callable[[Path], int], int]], repeats: int) -> dict[str, float]:
+def _clocks() -> np.ndarray:
+    """Seconds on the wall, and of processor time with that of finished workers."""
+    return np.array([time.perf_counter(), sum(os.times()[:4])])
+
+
+def race(readers: dict[str, tuple[Callable[[Path], int], int]], repeats: int) -> list[float]:
     """Median resources a second. The readers take turns, so that a busy spell slows them alike."""
-    rates: dict[str, list[float]] = {name: [] for name in readers}
+    seconds: dict[str, list[np.ndarray]] = {name: [] for name in readers}
     for _ in range(repeats):
         for name, (read, expected) in readers.items():
             with tempfile.TemporaryDirectory() as out:
-                start = time.perf_counter()
+                start = _clocks()
                 count = read(Path(out))
-                rates[name].append(count / (time.perf_counter() - start))
+                seconds[name].append((_clocks() - start) / count)
             assert count == expected, (name, count, expected)
-    for name, found in rates.items():
+    medians = {name: np.median(found, axis=0) for name, found in seconds.items()}
+    for name, (wall, cpu) in medians.items():
         print(
-            f"{name:40} {statistics.median(found):10,.0f} resources/s  ({min(found):,.0f} to {max(found):,.0f})"
+            f"{name:32} {1 / wall:9,.0f} resources/s {cpu * 1e6:6.1f} us of CPU each {cpu / wall:4.1f} cores"
         )
-    return {name: statistics.median(found) for name, found in rates.items()}
+    return [1 / wall for wall, _ in medians.values()]
 
 
 def ndjson(folder: Path, size: int, repeats: int) -> None:
@@ -56,7 +64,7 @@ def ndjson(folder: Path, size: int, repeats: int) -> None:
             "fhir.resources, on one core": (lambda _: peers.with_fhir_resources(lines), len(lines)),
         },
         repeats,
-    ).values()
+    )
     print(f"{ours / models:.1f}x fhir.resources; {max(in_memory, to_parquet) / ours:.2f}x the time of DuckDB")
 
 
@@ -79,7 +87,7 @@ def bundles(folder: Path, size: int, repeats: int) -> None:
             ),
         },
         repeats,
-    ).values()
+    )
     print(f"One Bundle: {each / live * 1000:.1f} ms, and {each / models * 1000:.0f} ms in fhir.resources")
 
 

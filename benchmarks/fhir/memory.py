@@ -37,7 +37,8 @@ def measure(folder: Path, gigabytes: float) -> None:
     assert found["people"] + found["visits"] + found["events"] == count
     seconds = time.perf_counter() - start
     print(
-        f"{gigabytes:g} GB: {count:,} resources, {found['people']:,} people, {seconds:.0f} s, {peak / 1e6:.0f} MB"
+        f"{gigabytes:g} GB: {count:,} resources, {found['people']:,} people, "
+        f"{seconds:.0f} s, {peak / 1e6:.0f} MB"
     )
 
 

@@ -11,6 +11,7 @@ Json = bytes | msgspec.Raw
 
 decode_known = msgspec.json.Decoder(Known).decode
 _unread = msgspec.json.Decoder(Unread).decode
+_MISSPELT = {name.lower() for name in KNOWN_TYPES}
 _TYPE_NAME = re.compile(r"[A-Z][A-Za-z]{2,50}")
 
 
@@ -21,7 +22,10 @@ def decode(text: Json) -> Known | Unread:
         other = _unread(text)
         if other.resource_type in KNOWN_TYPES:
             raise
-        if other.resource_type is not None and not _TYPE_NAME.fullmatch(other.resource_type):
+        if other.resource_type is None:
+            if other.entry or other.subject:
+                raise Unreadable("has no resourceType") from None
+        elif other.resource_type.lower() in _MISSPELT or not _TYPE_NAME.fullmatch(other.resource_type):
             raise Unreadable("has a resourceType that is not the name of one") from None
         return other
     return known

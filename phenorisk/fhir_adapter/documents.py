@@ -120,7 +120,9 @@ class Documents:
         for entry in bundle.entry or ():
             base, _, name = split(entry.full_url) if entry.full_url else (None, None, None)
             server = server_number(base) or outer.server
-            if entry.request and entry.request.method == "DELETE":
+            if entry.response and (entry.response.status or "").startswith(("4", "5")) and not entry.request:
+                self.reader.note(*REPORTED_ERROR)
+            elif entry.request and entry.request.method == "DELETE":
                 self._add_deletion(entry, Place(server))
             elif entry.resource and (resource := self._decoded(entry.resource)):
                 local_name = _local_name(resource, name, base, renamed)

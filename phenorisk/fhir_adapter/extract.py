@@ -35,6 +35,8 @@ logger = logging.getLogger(__name__)
 # About 150,000 rows, or 10 MB, in each pile.
 _INPUT_BYTES_PER_PILE = 2**27
 _MAX_PILES = 2**14
+# A FHIR record can have thousands of observations, and a shard is sorted in memory.
+_EVENTS_PER_SHARD = 2**20
 
 LookUp = Callable[[Collection[Code]], SiteVocabulary]
 
@@ -65,13 +67,14 @@ def extract(
         people = find_people(patients, options.fhir_base, notes, skips)
         linker = Linker(people, codes, piles, notes, skips)
         wanted = np.full(len(people.patients), True) if person_id is None else people.person_id == person_id
+        shard_size = min(shard_size, 1 + len(wanted) * _EVENTS_PER_SHARD // max(by_key.rows, 1))
         writer = SnapshotWriter(folder, _people_table(people).filter(wanted), shard_size)
         with stage("Linking FHIR resources"):
             used = _write(linker, by_key, people.person_id, writer)
     skips.close()
     for (table, rule), count in notes.items():
         writer.note(table, rule, count)
-        if count and (rule == OTHER_SERVER or (table, rule) in (NEXT_PAGE, REPORTED_ERROR)):
+        if count and (rule in (OTHER_SERVER, files.EMPTY) or (table, rule) in (NEXT_PAGE, REPORTED_ERROR)):
             logger.warning("%s (%s): %s.", table, f"{count:,}", rule)
     return writer.finish(used, look_up({coding for code in used for coding in code.codings}))
 

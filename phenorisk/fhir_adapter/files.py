@@ -25,6 +25,7 @@ _JSON_SUFFIXES = {".json", *_LINE_SUFFIXES}
 _OTHER_ARCHIVES = {".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"}
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _HEAD_BYTES = 2**16
+NOT_FHIR, EMPTY = "not FHIR: passed over", "empty, as a failed export can leave"
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,8 @@ def unpacked_size(files: list[Path]) -> int:
     return sum(sizes)
 
 
-def blocks(file: Path, pass_over: Callable[[], None]) -> Iterator[Block]:
-    """`pass_over` is told of each file that is not JSON and does not claim to be."""
+def blocks(file: Path, pass_over: Callable[[str], None]) -> Iterator[Block]:
+    """`pass_over` is told why, of each file that has nothing to read."""
     with _reading(str(file)):
         if not file.is_file():
             raise InputError(f"{file} is not a regular file.")
@@ -124,7 +125,7 @@ def _reading(name: str) -> Iterator[None]:
 @dataclass(frozen=True)
 class _Unpacker:
     allowance: _Allowance
-    pass_over: Callable[[], None]
+    pass_over: Callable[[str], None]
 
     def blocks(self, stream: IO[bytes], name: str, depth: int) -> Iterator[Block]:
         """Goes by content, since exports come with any names, or none."""
@@ -133,7 +134,9 @@ class _Unpacker:
         suffixes = {suffix.lower() for suffix in PurePosixPath(name).suffixes[-2:]}
         if head.startswith((_GZIP, _ZIP)) and depth > MAX_ZIP_DEPTH:
             raise InputError(f"{name} is inside more than {MAX_ZIP_DEPTH} archives.")
-        if head.startswith(_GZIP):
+        if not head:
+            self.pass_over(EMPTY if suffixes & _JSON_SUFFIXES else NOT_FHIR)
+        elif head.startswith(_GZIP):
             with gzip.open(stream) as unpacked:
                 yield from self.blocks(cast(IO[bytes], unpacked), name, depth + 1)
         elif head.startswith(_ZIP):
@@ -152,7 +155,7 @@ class _Unpacker:
                 f"{name} is not a zip, or gzipped JSON. Unpack it, or move it out of the source."
             )
         else:
-            self.pass_over()
+            self.pass_over(NOT_FHIR)
 
     def _members(self, stream: IO[bytes], name: str, depth: int) -> Iterator[Block]:
         with zipfile.ZipFile(stream) as archive:

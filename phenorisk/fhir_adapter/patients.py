@@ -72,7 +72,8 @@ def _extension(patient: r.Patient, name: str) -> r.Extension:
 def _sex(patient: r.Patient) -> Sex:
     """Sex decides who can have a phenotype, so the sex at birth comes before the administrative gender."""
     recorded = (_extension(patient, "us-core-birthsex").value_code, patient.gender)
-    return next((_SEXES[word.lower()] for word in recorded if word and word.lower() in _SEXES), Sex.UNKNOWN)
+    words = ((word or "").strip().lower() for word in recorded)
+    return next((_SEXES[word] for word in words if word in _SEXES), Sex.UNKNOWN)
 
 
 def _category(patient: r.Patient, extension: str, names: dict[str, str]) -> str | None:

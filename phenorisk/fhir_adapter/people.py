@@ -156,6 +156,7 @@ def _is_usable(patient: PatientCopy, notes: Notes) -> bool:
         rule = "left out: dead, with no date of death"
     else:
         notes["Patient", "only a year or month of birth: taken as its first day"] += patient.partial_birth
+        notes["Patient", "neither male nor female: sex unknown"] += patient.sex is Sex.UNKNOWN
         return True
     notes["Patient", rule] += 1
     return False

@@ -37,6 +37,7 @@ class InMemory:
 class OnDisk:
     def __init__(self, folder: Path, count: int, column: str) -> None:
         self.count = count
+        self.rows = 0
         self._folder, self._column = Path(mkdtemp(dir=folder)), column
         self._buffer: list[Rows] = []
         self._buffered = 0
@@ -44,6 +45,7 @@ class OnDisk:
     def add(self, rows: Rows) -> None:
         self._buffer.append(rows)
         self._buffered += len(rows)
+        self.rows += len(rows)
         if self._buffered >= _BUFFERED_ROWS:
             self._flush()
 

@@ -14,14 +14,16 @@ from phenorisk.fhir_adapter.decoding import Json
 from phenorisk.fhir_adapter.facts import FACTS, medication_facts
 from phenorisk.fhir_adapter.patients import PatientCopy, patient_copy
 from phenorisk.fhir_adapter.place import Place
-from phenorisk.fhir_adapter.references import NO_NAME, hashed, url_target
-from phenorisk.fhir_adapter.rows import WITHDRAWN, pack_fact, pack_source
-from phenorisk.fhir_adapter.statuses import reason_left_out
+from phenorisk.fhir_adapter.references import NO_NAME, UNKNOWN_SERVER, hashed, url_target
+from phenorisk.fhir_adapter.rows import NOTHING, WITHDRAWN, pack_fact, pack_source
+from phenorisk.fhir_adapter.statuses import DENIAL, LEFT_OUT, reason_left_out
 from phenorisk.fhir_adapter.systems import Systems
 from phenorisk.records.layout import UNDATED
 
 _WITHDRAWN = [pack_fact(WITHDRAWN, 0, UNDATED, 0, NO_NAME, NO_NAME)]
+_NOTHING = [pack_fact(NOTHING, 0, UNDATED, 0, NO_NAME, NO_NAME)]
 _SEEDS: dict[type, int] = {kind: hashed(name) for name, kind in r.KNOWN_TYPES.items()}
+_CLINICAL = {kind: (facts, DENIAL.get(kind), _SEEDS[kind]) for kind, facts in FACTS.items()}
 _SCOPE_BITS = 2**32 - 1
 
 
@@ -29,7 +31,7 @@ _SCOPE_BITS = 2**32 - 1
 class Reading:
     """What some of a source's resources hold."""
 
-    rows: bytearray = field(default_factory=bytearray)
+    rows: bytes = b""
     patients: list[PatientCopy] = field(default_factory=list)
     codes: dict[int, bytes] = field(default_factory=dict)
     """As JSON, which crosses between processes far faster than the objects."""
@@ -39,6 +41,7 @@ class Reading:
 class Reader:
     def __init__(self, systems: Systems) -> None:
         self.reading = Reading()
+        self._parts: list[bytes] = []
         self._book = Codebook(systems)
         self._patient_at = lru_cache(2**16)(partial(url_target, kind="Patient"))
 
@@ -46,51 +49,43 @@ class Reader:
         """What was read since the last call."""
         taken, self.reading = self.reading, Reading()
         taken.codes, self._book.new = self._book.new, {}
+        taken.rows, self._parts = b"".join(self._parts), []
         return taken
 
     def note(self, table: str, rule: str) -> None:
         self.reading.notes[table, rule] += 1
 
     def add_clinical(self, resource: r.Clinical, text: Json, place: Place) -> None:
-        kind = type(resource)
-        if reason := reason_left_out(resource):
-            self.note(kind.__name__, f"left out: {reason}")
+        """This runs for nearly every resource, so the usual case calls as little as it can."""
+        facts_of, denial, seed = _CLINICAL[type(resource)]
+        if resource.status in LEFT_OUT or (denial and denial(resource)):
+            self.note(type(resource).__name__, f"left out: {reason_left_out(resource)}")
             facts = _WITHDRAWN
         else:
             # A later version with nothing to say still replaces the earlier ones.
-            facts = FACTS[kind](resource, place, self._book) or _WITHDRAWN
-        subject, server = self._subject(resource, place)
+            facts = facts_of(resource, place, self._book) or _NOTHING
+        reference, home = resource.subject or resource.patient, place.server
+        if reference and (url := reference.reference) and not (resource.contained or place.renamed):
+            subject, server = self._patient_at(url)
+        else:
+            subject, server = _subject(resource, reference, place)
         # The ids in a bundle of `urn:uuid:` entries may be unique in that bundle alone.
-        scope = subject & _SCOPE_BITS if place.local_name else place.server
+        scope = subject & _SCOPE_BITS if place.local_name else home
+        key = _key(resource.id or place.local_name, text, seed)
         version, updated = _version(resource.meta)
         source = pack_source(
-            _key(resource, text, place), scope, version, updated, subject, server, server != place.server
+            key, scope, version, updated, subject, server or home, server not in (UNKNOWN_SERVER, home)
         )
-        rows = self.reading.rows
-        for fact in facts:
-            rows += source
-            rows += fact
-
-    def _subject(self, resource: r.Clinical, place: Place) -> tuple[int, int]:
-        reference = resource.subject or resource.patient
-        if not reference:
-            return NO_NAME, place.server
-        url = reference.reference
-        if url and url[0] != "#" and not place.renamed:
-            name, server = self._patient_at(url)
-            return name, server or place.server
-        if isinstance(inside := place.contained(resource, reference), r.Patient):
-            # A contained Patient has no id that holds outside, but may have the identifier of one that does.
-            reference = r.Reference(identifier=next(iter(inside.identifier or ()), None))
-        return place.locate(reference, "Patient")
+        self._parts.append(source)
+        self._parts.append(facts[0] if len(facts) == 1 else source.join(facts))
 
     def add_medication(self, medication: r.Medication, text: Json, place: Place) -> None:
         facts = _WITHDRAWN if reason_left_out(medication) else medication_facts(medication, place, self._book)
         scope = hashed(place.local_name) & _SCOPE_BITS if place.local_name else place.server
-        key, version = _key(medication, text, place), _version(medication.meta)
+        key = _key(medication.id or place.local_name, text, _SEEDS[r.Medication])
         for name in dict.fromkeys(place.names(medication)):
-            for fact in facts:
-                self.reading.rows += pack_source(key, scope, *version, name, place.server, False) + fact
+            source = pack_source(key, scope, *_version(medication.meta), name, place.server, False)
+            self._parts += source, source.join(facts)
 
     def add_patient(self, patient: r.Patient, place: Place) -> None:
         if id_ := patient.id or place.local_name:
@@ -103,15 +98,22 @@ class Reader:
         if kind == "Patient":
             self.reading.patients.append(PatientCopy(id_, place.server, 0, updated, deleted=True))
         elif kind in r.KNOWN_TYPES:
-            key = xxh3_64_intdigest(id_.encode(), _SEEDS[r.KNOWN_TYPES[kind]])
-            self.reading.rows += (
-                pack_source(key, place.server, 0, updated, NO_NAME, place.server, False) + _WITHDRAWN[0]
+            key = _key(id_, b"", _SEEDS[r.KNOWN_TYPES[kind]])
+            self._parts += (
+                pack_source(key, place.server, 0, updated, NO_NAME, place.server, False),
+                *_WITHDRAWN,
             )
 
 
-def _key(resource: r.Resource, text: Json, place: Place) -> int:
-    name = resource.id or place.local_name
-    return xxh3_64_intdigest(name.encode() if name else text, _SEEDS[type(resource)])
+def _subject(resource: r.Clinical, reference: r.Reference | None, place: Place) -> tuple[int, int]:
+    if isinstance(inside := place.contained(resource, reference), r.Patient):
+        # A contained Patient has no id that holds outside, but may have the identifier of one that does.
+        reference = r.Reference(identifier=next(iter(inside.identifier or ()), None))
+    return place.locate(reference or r.Reference(), "Patient")
+
+
+def _key(name: str | None, text: Json, seed: int) -> int:
+    return xxh3_64_intdigest(name.encode() if name else text, seed)
 
 
 def _version(meta: r.Meta | None) -> tuple[int, float]:

@@ -290,6 +290,9 @@ class Unread(Element):
 
     resource_type: str | None = None
     prefetch: dict[str, Raw] | None = None
+    # These show that it was meant to be a resource.
+    entry: Raw = ABSENT
+    subject: Raw = ABSENT
 
 
 Record = (

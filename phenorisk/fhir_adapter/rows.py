@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # Plain integers, since these are packed once for every resource.
-EVENT, ENCOUNTER, MEDICATION, WITHDRAWN, UNCLEAR_CLAIM_LINE = range(5)
+EVENT, ENCOUNTER, MEDICATION, WITHDRAWN, NOTHING, UNCLEAR_CLAIM_LINE = range(6)
 
 ROW = np.dtype(
     [

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from phenorisk.fhir_adapter.documents import Outcome
+from phenorisk.fhir_adapter.files import NOT_FHIR
 from phenorisk.fhir_adapter.people import Notes
 from phenorisk.fhir_adapter.problems import Skips
 
@@ -34,10 +35,10 @@ class Tally:
         if so_far.untyped and so_far.resources:
             self._skip(so_far.first_untyped, "has no resourceType", so_far.untyped)
         elif so_far.untyped:
-            self.pass_over()
+            self.pass_over(NOT_FHIR)
 
-    def pass_over(self) -> None:
-        self.notes["files", "not FHIR: passed over"] += 1
+    def pass_over(self, why: str) -> None:
+        self.notes["files", why] += 1
 
     def _skip(self, line: int, complaint: str, records: int) -> None:
         self.notes["files", "unreadable record: skipped"] += records

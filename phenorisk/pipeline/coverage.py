@@ -123,7 +123,13 @@ def require_mapped(uses: Sequence[CodeUse], features: SiteFeatures, *, default_e
     if not vocabulary:
         cause = (
             "Most have no vocabulary: their concept ids are not in CONCEPT, and their source values are "
-            "not plainly codes. Load the vocabulary tables, or set source_vocabularies."
+            "not plainly codes. Load the vocabulary tables, or set source_vocabularies. In FHIR, "
+            "each coding needs its system."
+        )
+    elif vocabulary and ":" in vocabulary:
+        cause = (
+            f"Most are in the code system {vocabulary}, which is not known. Name its vocabulary under "
+            "code_systems in the settings, or give a --crosswalk from it."
         )
     elif default_embeddings and vocabulary not in ICD_DIAGNOSES:
         cause = (

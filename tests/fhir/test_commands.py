@@ -77,6 +77,14 @@ def test_a_code_that_no_map_has_can_be_made_to_count(cli, knowledge, way):
     assert cli("phenotype", "show", "ckd", "--fhir", "site.ndjson", *options, "--json").json["people"] == 1
 
 
+def test_a_run_on_an_unknown_code_system_names_the_remedy(cli, knowledge):
+    Path("site.ndjson").write_bytes(ndjson(patient(), condition("urn:site:N183")))
+    refused = cli("run", "--fhir", "site.ndjson", *knowledge, *OPTIONS)
+    assert (
+        refused.code == 2 and "urn:site, which is not known" in refused.err and "code_systems" in refused.err
+    )
+
+
 def test_a_typed_source_replaces_the_one_in_the_file(cli, knowledge):
     Path("phenorisk.toml").write_text('omop = "elsewhere"')
     assert cli("run", "--fhir", "site.ndjson", *knowledge, *OPTIONS).code == 0

@@ -97,6 +97,11 @@ BROKEN = {
     "line 3: the record is nested too deeply": {
         "a.ndjson": LINES + b'{"a":' * 100_000 + b"1" + b"}" * 100_000
     },
+    "b.json, line 1: the record has a resourceType": {
+        "a": LINES,
+        "b.json": PRETTY.replace(b"Bundle", b"BUNDLE"),
+    },
+    "b.json, line 1: the record has no resourceType": {"a": LINES, "b.json": ndjson({"entry": []})},
     "inside more than 8 bundles": {"a.ndjson": LINES + ndjson(nested(9))},
     "b.json, line 10: the record is cut short": {"a": LINES, "b.json": b"\n".join(PRETTY.splitlines()[:10])},
     "b.json, line 9: the record is not valid JSON": {
@@ -162,6 +167,13 @@ def test_a_line_or_document_past_the_limit_is_refused(cli, monkeypatch, start):
     monkeypatch.setattr(files, "MAX_DOCUMENT_BYTES", 2**20)
     refused = cli("inspect", "--fhir", folder({"a.json": start + b" " * 2**21}))
     assert refused.code == 2 and "over 1 MiB" in refused.err
+
+
+def test_signs_of_missing_records_are_warned_of(cli):
+    pages = bundle(link=[{"relation": "next", "url": "more"}], entry=[{"response": {"status": "500"}}])
+    warned = cli("inspect", "--fhir", folder({"a": LINES + ndjson(pages), "b.ndjson": b""}))
+    assert warned.code == 0
+    assert all(sign in warned.err for sign in ("has a next page", "reports an error", "empty"))
 
 
 def test_strict_lists_every_failure_without_the_values(cli):

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import httpx
+import msgspec
 
 from phenorisk.errors import InputError
 from phenorisk.fhir_adapter import files
@@ -82,7 +83,7 @@ def _save(transport: Transport, file: ExportFile, name: Path, response: httpx.Re
 
 
 def _lines(path: Path) -> Iterator[bytes]:
-    for block in files.blocks(path, lambda: None):
+    for block in files.blocks(path, lambda _: None):
         data = bytes(block.content)
         yield from filter(bytes.strip, data.split(b"\n")) if block.is_lines else [data]
 
@@ -93,6 +94,8 @@ def _require_complete(path: Path, file: ExportFile) -> None:
         for line in _lines(path):
             count, last = count + 1, line
         ending = decode(last) if last else None
+    except msgspec.ValidationError:  # whole, though wrong: the reader will name the line
+        ending = None
     except (InputError, *FAILURES):
         raise Incomplete("it is cut short, or is not NDJSON") from None
     is_untyped = isinstance(ending, Unread) and not ending.resource_type

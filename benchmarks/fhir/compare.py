@@ -18,14 +18,21 @@ from phenorisk.fhir_adapter.bundle import read_bundle
 from phenorisk.fhir_adapter.extract import extract
 from phenorisk.fhir_adapter.options import FhirOptions
 from phenorisk.pipeline.settings import Settings
+from phenorisk.records.snapshot import Snapshot
 
 SAMPLE = 5000
 
 
-def with_phenorisk(folder: Path, out: Path) -> int:
-    """Each resource of the workload is one person, event or visit. Starting the workers is timed too."""
-    snapshot = extract(folder, FhirOptions(), out / "snapshot", Settings.model_fields["shard_size"].default)
-    return snapshot.manifest.people + sum(use.events for use in snapshot.codes)
+def with_phenorisk(folder: Path, out: Path) -> Snapshot:
+    """Starting and stopping the workers is timed too."""
+    return extract(folder, FhirOptions(), out / "snapshot", Settings.model_fields["shard_size"].default)
+
+
+def _resources(result: Snapshot | int) -> int:
+    """Each resource of the workload is one person, event or visit."""
+    if isinstance(result, int):
+        return result
+    return result.manifest.people + sum(use.events for use in result.codes)
 
 
 def _clocks() -> np.ndarray:
@@ -33,16 +40,16 @@ def _clocks() -> np.ndarray:
     return np.array([time.perf_counter(), sum(os.times()[:4])])
 
 
-def race(readers: dict[str, tuple[Callable[[Path], int], int]], repeats: int) -> list[float]:
+def race(readers: dict[str, tuple[Callable[[Path], Snapshot | int], int]], repeats: int) -> list[float]:
     """Median resources a second. The readers take turns, so that a busy spell slows them alike."""
     seconds: dict[str, list[np.ndarray]] = {name: [] for name in readers}
     for _ in range(repeats):
         for name, (read, expected) in readers.items():
             with tempfile.TemporaryDirectory() as out:
                 start = _clocks()
-                count = read(Path(out))
-                seconds[name].append((_clocks() - start) / count)
-            assert count == expected, (name, count, expected)
+                result = read(Path(out))
+                seconds[name].append((_clocks() - start) / expected)
+                assert _resources(result) == expected, name
     medians = {name: np.median(found, axis=0) for name, found in seconds.items()}
     for name, (wall, cpu) in medians.items():
         print(
@@ -95,8 +102,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gigabytes", type=float, default=1)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--no-bundles", action="store_true")
     arguments = parser.parse_args()
-    for measure in (ndjson, bundles):
+    for measure in [ndjson] if arguments.no_bundles else [ndjson, bundles]:
         with tempfile.TemporaryDirectory() as folder:
             measure(Path(folder) / "fhir", int(arguments.gigabytes * 1e9), arguments.repeats)
 

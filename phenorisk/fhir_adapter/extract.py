@@ -22,7 +22,7 @@ from phenorisk.fhir_adapter.people import Notes, People, find_people
 from phenorisk.fhir_adapter.piles import OnDisk, Piles
 from phenorisk.fhir_adapter.problems import Skips
 from phenorisk.fhir_adapter.tally import Tally
-from phenorisk.fhir_adapter.workers import Job, read_blocks
+from phenorisk.fhir_adapter.workers import TASK_BYTES, Job, read_blocks
 from phenorisk.progress import stage, track
 from phenorisk.records.layout import NEVER, PEOPLE, SourceCode
 from phenorisk.records.snapshot import Snapshot
@@ -87,7 +87,7 @@ def _read(
     blocks = (block for file in listed for block in files.blocks(file, tally.pass_over))
     job = Job(options.code_systems, options.fhir_base, options.strict)
     with closing(read_blocks(blocks, job, size)) as results:
-        for reading, outcomes in track(results, "Reading FHIR resources", 1 + size // files.BLOCK_BYTES):
+        for reading, outcomes in track(results, "Reading FHIR resources", 1 + size // TASK_BYTES):
             for file, outcome in outcomes:
                 tally.add(file, outcome)
             by_key.add(rows.from_bytes(reading.rows))

@@ -13,7 +13,8 @@ from typing import IO, cast
 
 from phenorisk.errors import InputError
 
-BLOCK_BYTES = 2**23
+# Small enough to stay in the processor's cache between being read and being decoded.
+BLOCK_BYTES = 2**19
 MAX_DOCUMENT_BYTES = 2**29
 """For one line, or one file that is not NDJSON."""
 MAX_ZIP_DEPTH = 3

@@ -1,6 +1,7 @@
 """From rows in any order to events: versions, patients, then Encounters' dates and Medications' codes."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from phenorisk.fhir_adapter.problems import Skips
 from phenorisk.fhir_adapter.references import NO_NAME, UNKNOWN_SERVER
 from phenorisk.fhir_adapter.rows import ENCOUNTER, EVENT, MEDICATION, UNCLEAR_CLAIM_LINE, Rows, joined
 from phenorisk.fhir_adapter.versions import latest
+from phenorisk.parallel import in_parallel
 from phenorisk.records.layout import NEVER, UNDATED, Days
 from phenorisk.vocabularies.codes import Domain
 
@@ -60,8 +62,10 @@ class Linker:
     def _linked(self, by_key: Piles) -> Iterator[Rows]:
         encounters, medications = self._piles("encounter"), self._piles("subject")
         undated, uncoded = self._piles("encounter"), self._piles("medication")
-        for pile in range(by_key.count):
-            rows = self._latest(joined(list(by_key.read(pile))))
+        for rows, dropped in in_parallel(partial(_latest, by_key), range(by_key.count)):
+            self._notes["any", "earlier version, repeat or deleted: the latest counts"] += dropped
+            unclear = rows.compress(rows["kind"] == UNCLEAR_CLAIM_LINE)
+            self._count(unclear, "left out: an item coded in SNOMED")
             medications.add(rows.compress(rows["kind"] == MEDICATION))
             rows = self._of_known_people(rows.compress(rows["kind"] != MEDICATION))
             # An Encounter dates only the records of its own patient.
@@ -78,13 +82,6 @@ class Linker:
             uncoded, waiting = self._piles("medication"), uncoded
             for rows in _coded(waiting, medications):
                 yield _coded_already(rows, uncoded) if depth else rows
-
-    def _latest(self, rows: Rows) -> Rows:
-        kept = latest(rows)
-        self._count(kept.compress(kept["kind"] == UNCLEAR_CLAIM_LINE), "left out: an item coded in SNOMED")
-        before, after = (np.count_nonzero(part["kind"] == EVENT) for part in (rows, kept))
-        self._notes["any", "earlier version, repeat or deleted: the latest counts"] += int(before - after)
-        return kept
 
     def _of_known_people(self, rows: Rows) -> Rows:
         people = self._people
@@ -133,6 +130,13 @@ class Linker:
             np.searchsorted(self._numbers, numbers).tolist(), counts.tolist(), strict=True
         ):
             self._notes[self.codes[code].table, rule] += count
+
+
+def _latest(by_key: Piles, pile: int) -> tuple[Rows, int]:
+    """The rows that count, and how many events do not."""
+    rows = joined(list(by_key.read(pile)))
+    kept = latest(rows)
+    return kept, int(np.count_nonzero(rows["kind"] == EVENT) - np.count_nonzero(kept["kind"] == EVENT))
 
 
 def _coded_already(rows: Rows, uncoded: Piles) -> Rows:

@@ -1,5 +1,6 @@
 """Rows kept for later, so that all those with the same value in one column can be taken together."""
 
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import mkdtemp
@@ -41,6 +42,7 @@ class OnDisk:
         self._folder, self._column = Path(mkdtemp(dir=folder)), column
         self._buffer: list[Rows] = []
         self._buffered = 0
+        self._lock = threading.Lock()
 
     def add(self, rows: Rows) -> None:
         self._buffer.append(rows)
@@ -59,7 +61,8 @@ class OnDisk:
                     file.write(part.view(np.uint8).data)
 
     def read(self, number: int) -> Iterator[Rows]:
-        self._flush()
+        with self._lock:  # several piles may be read at once
+            self._flush()
         with (self._folder / str(number)).open("a+b") as file:
             file.seek(0)
             while len(part := np.fromfile(file, ROW, _BUFFERED_ROWS)):

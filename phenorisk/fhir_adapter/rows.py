@@ -39,10 +39,12 @@ pack_source = Struct("<QIIdQI?").pack
 pack_fact = Struct("<BbiQQQ4x").pack
 
 
-def from_bytes(packed: bytes | bytearray) -> Rows:
+def from_bytes(packed: bytes) -> Rows:
     return np.frombuffer(packed, ROW)
 
 
 def joined(parts: list[Rows]) -> Rows:
     """numpy would copy them field by field."""
-    return from_bytes(bytearray().join(part.view(np.uint8).data for part in parts))
+    if len(parts) == 1:
+        return parts[0]
+    return np.concatenate([np.zeros(0, np.uint8), *(part.view(np.uint8) for part in parts)]).view(ROW)

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 
 from phenorisk.fhir_adapter.documents import Documents, Outcome
-from phenorisk.fhir_adapter.files import BLOCK_BYTES, Block
+from phenorisk.fhir_adapter.files import Block
 from phenorisk.fhir_adapter.reader import Reader, Reading
 from phenorisk.fhir_adapter.systems import Systems
 from phenorisk.parallel import THREADS, in_parallel
@@ -13,6 +13,7 @@ from phenorisk.parallel import THREADS, in_parallel
 # Below this, starting the processes takes longer than they save.
 PARALLEL_FROM_BYTES = 2**27
 _STRICT_COST = 30
+TASK_BYTES = 2**23
 
 Result = tuple[Reading, list[tuple[str, Outcome]]]
 
@@ -53,7 +54,7 @@ def _tasks(blocks: Iterable[Block]) -> Iterator[list[Block]]:
     size = 0
     for block in blocks:
         task.append(block)
-        if (size := size + len(block.content)) >= BLOCK_BYTES:
+        if (size := size + len(block.content)) >= TASK_BYTES:
             yield task
             task, size = [], 0
     yield task

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -124,7 +125,7 @@ class SnapshotWriter:
         return rows
 
     def finish(self, codes: Sequence[SourceCode], vocabulary: SiteVocabulary) -> Snapshot:
-        distinct = sorted(set(codes))
+        distinct = sorted(set(codes), key=attrgetter(*(part.name for part in fields(SourceCode))))
         code_id = {code: number for number, code in enumerate(distinct)}
         write = partial(
             self._write_shard,
@@ -137,7 +138,8 @@ class SnapshotWriter:
         counts = sum(
             shards, _Counts(per_code, per_code, per_code, per_code, np.zeros(2**_DAY_BITS, np.int64))
         )
-        for code, undated, after_death in zip(distinct, counts.undated, counts.after_death, strict=True):
+        for number in np.flatnonzero(counts.undated + counts.after_death):
+            code, undated, after_death = distinct[number], counts.undated[number], counts.after_death[number]
             self.note(
                 code.table, _NO_DATE_KEPT if code.domain is Domain.DIAGNOSIS else _NO_DATE_LEFT_OUT, undated
             )

@@ -54,8 +54,8 @@ def test_processes_blocks_and_piles_change_nothing(tmp_path, monkeypatch):
     expected = read_source(source)
     monkeypatch.setattr(workers, "PARALLEL_FROM_BYTES", 0)
     monkeypatch.setattr(workers, "THREADS", 2)
-    for module in (workers, files):
-        monkeypatch.setattr(module, "BLOCK_BYTES", 3000)
+    monkeypatch.setattr(workers, "TASK_BYTES", 7000)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 3000)
     monkeypatch.setattr(files, "_HEAD_BYTES", 1000)
     monkeypatch.setattr(extract, "_INPUT_BYTES_PER_PILE", 20_000)
     monkeypatch.setattr(piles, "_BUFFERED_ROWS", 7)

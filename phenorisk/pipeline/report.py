@@ -19,7 +19,7 @@ from phenorisk.scoring.validation.findings import SMALLEST_COUNT, Findings
 DEFAULT_FILE = "phenorisk-report.html"
 # Not where the data is: a report travels further than a settings file does.
 _SHOWN = ("method", "top_k", "lookback_years", "inactive_days", "seed")
-_SHOWN_IF_USED = ("cohort", "two_dates", "controls_per_case", "choose_k", "no_validate")
+_SHOWN_IF_USED = ("two_dates", "controls_per_case", "choose_k", "no_validate")
 _SHOWN_IF_VALIDATED = ("caliper", "max_cases", "bootstraps")
 
 
@@ -96,4 +96,5 @@ def _shown(settings: Settings) -> dict[str, object]:
         names.append("held_out_share")
     if not settings.no_validate:
         names += _SHOWN_IF_VALIDATED if settings.method == "paper" else ("gap_days", *_SHOWN_IF_VALIDATED)
-    return {name: getattr(settings, name) for name in names}
+    values = {name: getattr(settings, name) for name in names}
+    return values | ({"cohort": ", ".join(settings.cohort)} if settings.cohort else {})

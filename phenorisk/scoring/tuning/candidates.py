@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from phenorisk.scoring.arrays import Floats, Rows
 from phenorisk.scoring.lookback import Timing
 from phenorisk.scoring.model import Model, Site, unweighted_features
-from phenorisk.scoring.validation.findings import SMALLEST_COUNT
+from phenorisk.scoring.tuning.prior import Prior, patterns, prior
 from phenorisk.vocabularies.codes import Domain
 from phenorisk.vocabularies.own_codes import CodeIndex
 from phenorisk.vocabularies.phenotypes import Phenotype
@@ -26,20 +26,24 @@ class Candidates:
     unit: Floats
     index: CodeIndex
 
-    def usable(self, phenotype: Phenotype, features: csr_array, person: Rows) -> Rows:
-        """Those that enough people have. Rarer ones teach little, and a stored model would name them."""
-        _, whose = np.unique(person, return_inverse=True)
-        rows = csr_array((np.ones(len(person), bool), (whose, np.arange(len(person)))))
-        people = np.bincount((rows @ features).indices, minlength=len(self.code))
-        people[np.isin(self.code, list(self.index.own(phenotype)))] = 0
-        commonest = np.argsort(-people, kind="stable")[:MOST_FEATURES]
-        return np.sort(commonest[people[commonest] >= SMALLEST_COUNT])
+    def usable(self, phenotype: Phenotype, features: csr_array) -> Rows:
+        """The commonest in these rows, so that no record of a held-out person has a say."""
+        rows = np.bincount(features.indices, minlength=len(self.code))
+        rows[np.isin(self.code, list(self.index.own(phenotype)))] = 0
+        commonest = np.argsort(-rows, kind="stable")[:MOST_FEATURES]
+        return np.sort(commonest[rows[commonest] > 0])
+
+    def prior(self, columns: Rows, features: csr_array, target: Floats) -> Prior:
+        codes, of_column = np.unique(self.code[columns], return_inverse=True)
+        ever = np.flatnonzero([feature.timing is Timing.EVER for feature in self.model.features])
+        timings = [self.model.features[column].timing for column in columns]
+        return prior(
+            self.unit[codes][of_column], target, patterns(features[:, ever[codes]])[of_column], timings
+        )
 
 
 def find_candidates(site: Site, template: Model) -> Candidates:
-    # This only saves work: whatever it leaves out, `usable` would too.
-    at_most = np.array([use.people for use in site.uses]) @ site.features.reach
-    plain = unweighted_features(site, np.flatnonzero(at_most >= SMALLEST_COUNT), "standard")
+    plain = unweighted_features(site, np.arange(len(site.features.codes)), "standard")
     timed = [
         (number, replace(feature, timing=timing))
         for timing in Timing

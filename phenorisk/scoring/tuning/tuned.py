@@ -8,7 +8,6 @@ from phenorisk.scoring.arrays import Floats
 from phenorisk.scoring.calibration import Calibration, baseline_terms
 from phenorisk.scoring.model import Model, on_grid
 from phenorisk.scoring.tuning.candidates import Candidates
-from phenorisk.scoring.tuning.prior import prior
 from phenorisk.scoring.tuning.weights import FOLDS, fit_weights
 from phenorisk.scoring.validation.landmark import Outcomes
 from phenorisk.scoring.validation.logistic import fit_logistic
@@ -32,11 +31,11 @@ def tuned_model(
 ) -> Model | None:
     """`scored` holds the candidates' features. None if the sample has no feature to learn from."""
     person, features = sample.matched.members.person, scored.matched.features
-    columns = candidates.usable(standard.phenotype, features, person)
+    columns = candidates.usable(standard.phenotype, features)
     if not len(columns):
         return None
     chosen = [candidates.model.features[column] for column in columns]
-    believed = prior(candidates.unit[candidates.code[columns]], target, [f.timing for f in chosen])
+    believed = candidates.prior(columns, features, target)
     fold = (
         study.design.random("folds").integers(FOLDS, size=len(study.people), dtype=np.int8).astype(np.int64)
     )

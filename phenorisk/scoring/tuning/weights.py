@@ -11,8 +11,8 @@ from phenorisk.scoring.tuning.prior import Prior
 from phenorisk.scoring.validation.sets import Sets
 
 FOLDS = 4
-# How far a single code may stray from its like, in log odds. Cross-validation chooses.
-_FREEDOMS = (0.08, 0.16, 0.32)
+# How far a weight may stray from what is expected, in log odds. Cross-validation chooses.
+_FREEDOMS = (0.05, 0.1, 0.2, 0.4)
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,14 @@ def fit_weights(sets: Sets, features: csr_array, prior: Prior, fold: Rows) -> We
 def _most_probable(
     sets: Sets, features: csr_array, prior: Prior, freedom: float, counted: Flags | bool
 ) -> Floats:
-    own, shared = freedom * prior.own, prior.shared.shape[1]
+    own, shared = prior.own, prior.shared.shape[1]
 
     def weights(draw: Floats) -> Floats:
-        return prior.mean + prior.shared @ draw[:shared] + own * draw[shared:]
+        return prior.mean + freedom * (prior.shared @ draw[:shared] + own * draw[shared:])
 
     def objective(draw: Floats) -> tuple[float, Floats]:
         loss, slope = sets.loss(features @ weights(draw), counted)
-        by_feature = features.T @ slope
+        by_feature = freedom * (features.T @ slope)
         return loss + float(draw @ draw) / 2, np.append(by_feature @ prior.shared, own * by_feature) + draw
 
     start = np.zeros(shared + len(own))

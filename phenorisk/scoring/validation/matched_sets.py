@@ -86,8 +86,11 @@ def match_cases(study: Study, cohort: Cohort, cases: Cases, ratio: int) -> Match
     width = design.caliper * _pooled_spread(case_care[np.isfinite(case_care)], unmatched_care)
 
     def distance(case: Rows, control: Rows) -> Floats:
+        # On the log scale one code more is nearer than one code fewer, which would tilt every set one way.
         with np.errstate(invalid="ignore"):
-            return np.abs(controls.care_if_eligible(case, control) - case_care[case]) / max(width, 1e-9)
+            apart = controls.care_if_eligible(case, control) - case_care[case]
+        evenly = np.log1p(np.abs(np.expm1(apart)).round(9))
+        return np.where(np.abs(apart) <= width, evenly / max(width, 1e-9), np.inf)
 
     strata = matching.strata(people.sex, people.birth_year)
     pairs = matching.match(

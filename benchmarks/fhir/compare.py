@@ -77,7 +77,7 @@ def ndjson(folder: Path, size: int, repeats: int) -> None:
 
 def bundles(folder: Path, size: int, repeats: int) -> None:
     count = workload.write_bundles(folder, size)
-    texts = [file.read_bytes() for file in sorted(folder.iterdir())[:10]]
+    texts = [file.read_bytes() for file in sorted(folder.iterdir())[:60]]
     each = len(next(workload.patients()))
     print(f"Bundles: {count // each:,} of {each} resources")
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from threadpoolctl import threadpool_limits
+
 from phenorisk.progress import track
 from phenorisk.scoring.model import Model, Site
 from phenorisk.scoring.split import Split
@@ -62,7 +64,10 @@ def _fit(
         scorers = [shared] if shared else [model for model, _ in drawn]
         scored = score_samples(study, scorers, [sample for _, sample in drawn])
         for (model, sample), seen in zip(drawn, scored, strict=True):
-            if learned := learn(model, sample, seen):
+            # On matrices this small, BLAS threads only wait for each other.
+            with threadpool_limits(1):
+                learned = learn(model, sample, seen)
+            if learned:
                 size = Findings(metrics=[tally("fitted_cases", len(sample.matched.sets))])
                 fitted[model.phenotype.id] = Fitted(
                     replace(learned.model, split=split), size + learned.findings

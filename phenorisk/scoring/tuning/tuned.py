@@ -5,15 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from phenorisk.scoring.arrays import Floats
-from phenorisk.scoring.calibration import Calibration, baseline_terms
 from phenorisk.scoring.model import Model, on_grid
 from phenorisk.scoring.tuning.candidates import Candidates
+from phenorisk.scoring.tuning.risk import fit_calibration
 from phenorisk.scoring.tuning.weights import FOLDS, fit_weights
-from phenorisk.scoring.validation.landmark import Outcomes
-from phenorisk.scoring.validation.logistic import fit_logistic
 from phenorisk.scoring.validation.samples import Sample, ScoredSample
 from phenorisk.scoring.validation.study import Study
-from phenorisk.scoring.validation.verdict import enough_for_verdict
 
 # More than validation takes, since each further control makes a rare code's weight a little surer.
 CONTROLS_PER_CASE = 10
@@ -41,10 +38,10 @@ def tuned_model(
     )
     fitted = fit_weights(sample.matched.sets, features[:, columns], believed, fold[person])
     weights = on_grid(fitted.final.clip(-_HEAVIEST, _HEAVIEST))
-    # Each person is scored by weights that never saw them as a case: their own would look too good.
-    landmark = scored.landmark
-    by_fold = landmark.seen.features[:, columns] @ fitted.without_fold
-    unseen = by_fold[np.arange(len(by_fold)), fold[landmark.person]]
+    held, years = scored.landmark.seen.features[:, columns], study.landmark.horizon_years
+    calibration = fit_calibration(
+        scored.landmark, held @ weights, held @ fitted.without_fold, fold[scored.landmark.person], years
+    )
     return replace(
         standard,
         method="tuned",
@@ -53,17 +50,5 @@ def tuned_model(
             for i in np.argsort(-weights, kind="stable")
             if weights[i]
         ),
-        calibration=_calibration(landmark, unseen, study.landmark.horizon_years),
+        calibration=calibration,
     )
-
-
-def _calibration(landmark: Outcomes, score: Floats, horizon_years: int) -> Calibration | None:
-    """Binomial regression of the cumulative incidence, so that the risk of dying first is allowed for."""
-    if not enough_for_verdict(landmark):
-        return None
-    known = landmark.weight > 0
-    terms = np.column_stack([baseline_terms(landmark.seen), score])[known]
-    intercept, coefficients = fit_logistic(terms, landmark.is_case[known], landmark.weight[known])
-    parts = (coefficients, terms.min(axis=0), terms.max(axis=0))
-    factors, least, most = (tuple(part.tolist()) for part in parts)
-    return Calibration(horizon_years, intercept, factors, least, most)

@@ -17,7 +17,8 @@ BIRTH_YEARS = 2
 # (Candidates tried so far for each control wanted, share of the caliper that satisfies). Controls that are
 # merely inside the caliper would on average use a little less care than their case, so close ones are sought.
 _ROUNDS = ((32, 0.25), (128, 1.0), (512, 1.0), (4096, 1.0))
-_PAIRS_AT_ONCE = 1_000_000
+# Large, since each lot of pairs looks up counts in every shard.
+_PAIRS_AT_ONCE = 4_000_000
 # A prime above any number of controls: stepping by it visits each of a slice once.
 _STRIDE = 2**31 - 1
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from phenorisk import __version__
-from phenorisk.cli import embeddings, explain, graph, inspect, phenotype, run, setup
+from phenorisk.cli import embeddings, explain, graph, inspect, phenotype, run, serve, setup
 from phenorisk.errors import PhenoriskError
 
 app = typer.Typer(
@@ -22,6 +22,8 @@ app.command()(inspect.inspect)
 app.command()(run.run)
 # A negative person_id looks like an option.
 app.command(context_settings={"ignore_unknown_options": True})(explain.explain)
+app.command()(serve.serve)
+app.command()(serve.export)
 app.add_typer(phenotype.app, name="phenotype")
 app.add_typer(graph.app, name="graph")
 app.add_typer(embeddings.app, name="embeddings")

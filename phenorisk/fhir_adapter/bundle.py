@@ -20,6 +20,9 @@ from phenorisk.records.lifetime import within_life
 from phenorisk.records.snapshot import Shard
 from phenorisk.vocabularies.codes import Domain
 
+# Copies of one Patient are compared in pairs.
+MOST_PATIENTS = 100
+
 
 @dataclass(frozen=True)
 class BundleRecords:
@@ -54,6 +57,8 @@ def read_bundle(bundle: bytes, options: FhirOptions) -> BundleRecords:
     for line, complaint in outcome.problems:
         raise InputError(f"The Bundle, line {line}: the record {complaint}.")
     reading, skips = documents.reader.take(), Skips(0)
+    if len(reading.patients) > MOST_PATIENTS:
+        raise InputError(f"The Bundle has more than {MOST_PATIENTS} Patient resources.")
     people = find_people(reading.patients, options.fhir_base, reading.notes, skips)
     by_key = InMemory("key")
     by_key.add(rows.from_bytes(reading.rows))

@@ -10,7 +10,7 @@ import msgspec
 from phenorisk.fhir_adapter import resources as r
 from phenorisk.fhir_adapter.decoding import FAILURES, Json, complaint, decode, decode_known
 from phenorisk.fhir_adapter.place import Place
-from phenorisk.fhir_adapter.problems import Unreadable
+from phenorisk.fhir_adapter.problems import SHOWN, Unreadable
 from phenorisk.fhir_adapter.reader import Reader
 from phenorisk.fhir_adapter.references import hashed, server_number, split
 
@@ -65,7 +65,11 @@ class Documents:
 
     def read_document(self, data: bytes) -> Outcome:
         self._outcome = Outcome()
-        self._line_of = lambda text: 1 + data.count(b"\n", 0, max(data.find(bytes(text)), 0))
+        problems = self._outcome.problems
+        # Finding a line takes a pass over the document, and only the first few problems are shown.
+        self._line_of = lambda text: (
+            1 + data.count(b"\n", 0, max(data.find(bytes(text)), 0)) if len(problems) < SHOWN else 1
+        )
         try:
             for text in _array(data) if re.match(rb"\s*\[", data) else [data]:
                 self._add(decode(text), text, self._home, 0)

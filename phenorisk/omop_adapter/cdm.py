@@ -37,3 +37,8 @@ KEY_COLUMN = (
         ("person", "death", "observation_period", *(table.name for table in EVENT_TABLES)), "person_id"
     )
 )
+
+
+def key_column(table: str) -> str:
+    """A site's own table is about people."""
+    return KEY_COLUMN.get(table, "person_id")

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.types import TypeEngine
 
 from phenorisk.errors import InputError
-from phenorisk.omop_adapter.cdm import KEY_COLUMN, VOCABULARY_TABLES
+from phenorisk.omop_adapter.cdm import VOCABULARY_TABLES, key_column
 from phenorisk.omop_adapter.options import OmopOptions
 from phenorisk.omop_adapter.source import Only
 from phenorisk.tables.delimited import column_name, data_rows
@@ -68,13 +68,13 @@ class Database:
         columns = [sa.column(name, kind) for name, kind in self._connection.columns(schema, written).items()]
         sa.table(written, *columns, schema=schema)
         names = [column_name(column.name) for column in columns]
-        if KEY_COLUMN[table] not in names:
+        if key_column(table) not in names:
             # A loader that missed the header leaves it as the first row, under made-up column names.
             batches = list(self._connection.stream(sa.select(*columns).limit(1), self.place(table)))
             first = [
                 column_name(str(values[0])) for batch in batches if len(batch) for values in batch.columns
             ]
-            names = first if KEY_COLUMN[table] in first else names
+            names = first if key_column(table) in first else names
         return dict(zip(names, columns, strict=True))
 
     def place(self, table: str) -> str:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from phenorisk.errors import InputError
-from phenorisk.omop_adapter.cdm import KEY_COLUMN
+from phenorisk.omop_adapter.cdm import KEY_COLUMN, key_column
 from phenorisk.omop_adapter.source import Only
 from phenorisk.tables import delimited
 from phenorisk.tables.delimited import File, column_name
@@ -27,9 +27,9 @@ _TABULAR = re.compile(r"\.(csv|tsv|txt|parquet|xlsx?|sas7bdat|json|avro|orc)\b")
 
 
 class Files:
-    def __init__(self, path: Path, stack: ExitStack) -> None:
+    def __init__(self, path: Path, stack: ExitStack, own_table: str | None = None) -> None:
         self._path = path
-        self._tables = _tables_in(path, stack)
+        self._tables = _tables_in(path, stack, own_table and own_table.lower())
 
     def place(self, table: str) -> str:
         files = self._tables.get(table)
@@ -60,7 +60,7 @@ class Files:
                         BATCH_ROWS, columns=[written[name] for name in columns]
                     ):
                         yield delimited.data_rows(batch.rename_columns(list(columns)))
-            elif header := delimited.find_header(file, [KEY_COLUMN[table]]):
+            elif header := delimited.find_header(file, [key_column(table)]):
                 yield from delimited.read_batches(file, header, columns)
 
 
@@ -81,7 +81,7 @@ def _column_names(file: File, table: str) -> Sequence[str]:
     if _is_parquet(file):
         with _parquet(file) as parquet:
             return list(map(column_name, parquet.schema_arrow.names))
-    header = delimited.find_header(file, [KEY_COLUMN[table]])
+    header = delimited.find_header(file, [key_column(table)])
     return header.names if header else ()
 
 
@@ -104,7 +104,7 @@ def _listing(path: Path, stack: ExitStack) -> dict[PurePosixPath, File]:
     }
 
 
-def _tables_in(path: Path, stack: ExitStack) -> dict[str, list[File]]:
+def _tables_in(path: Path, stack: ExitStack, own_table: str | None) -> dict[str, list[File]]:
     listing = {
         name: file
         for name, file in sorted(_listing(path, stack).items(), key=lambda pair: pair[0])
@@ -112,17 +112,17 @@ def _tables_in(path: Path, stack: ExitStack) -> dict[str, list[File]]:
     }
     copies: defaultdict[str, dict[str, list[File]]] = defaultdict(dict)
     for name, file in listing.items():
-        if found := _table_of(name):
+        if found := _table_of(name, own_table):
             copies[found[0]].setdefault(found[1], []).append(file)
     for table, places in copies.items():
         if len(places) > 1:
             raise InputError(f"{path} holds {table} more than once: {' and '.join(places)}. Keep one.")
-    _refuse_lookalikes(path, [name for name in listing if not _table_of(name)], copies)
+    _refuse_lookalikes(path, [name for name in listing if not _table_of(name, own_table)], copies)
     zips = [file for file in listing.values() if isinstance(file, Path) and file.suffix.lower() == ".zip"]
     if not copies and len(zips) > 1:
         raise InputError(f"{path} holds several zips. Give one: {', '.join(file.name for file in zips)}.")
     if not copies and zips:
-        return _tables_in(zips[0], stack)
+        return _tables_in(zips[0], stack, own_table)
     return {table: files for table, places in copies.items() for files in places.values()}
 
 
@@ -138,7 +138,7 @@ def _refuse_lookalikes(path: Path, unread: list[PurePosixPath], found: Container
             )
 
 
-def _table_of(name: PurePosixPath) -> tuple[str, str] | None:
+def _table_of(name: PurePosixPath, own_table: str | None) -> tuple[str, str] | None:
     """The table, and a name for the set of files that make up one copy of it."""
     parts = _TABLE_FILE.fullmatch(name.name.lower())
     if not parts:
@@ -149,6 +149,6 @@ def _table_of(name: PurePosixPath) -> tuple[str, str] | None:
         # A folder called cohort is as likely to hold a whole extract.
         if (held := column_name(folder.stem)) in KEY_COLUMN and (held != "cohort" or table not in KEY_COLUMN):
             return held, f"{folder}/*{parts['kind']}"
-    if table not in KEY_COLUMN:
+    if table not in KEY_COLUMN and table != own_table:
         return None
     return table, str(name if table == stem else name.parent / f"{table}*{parts['kind']}")

@@ -21,6 +21,11 @@ class OmopOptions(BaseModel):
         "person_source_value",
         description="The column of PERSON that is stored with each run as the site's own identifier.",
     )
+    source_id_table: str | None = Field(
+        None,
+        description="A table beside PERSON, with person_id, to take source_id_column from instead.",
+        examples=["patient_link"],
+    )
     source_vocabularies: dict[str, str] = Field(
         {},
         description="By table, the vocabulary of source values that have no source concept.",

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from phenorisk.errors import InputError
 from phenorisk.omop_adapter.reader import Cdm, Kind
 from phenorisk.omop_adapter.source import Only
+from phenorisk.omop_adapter.source_ids import linked_ids
 from phenorisk.records.layout import PEOPLE, Note, Sex
 
 _SEX_CONCEPTS = {8507: Sex.MALE, 8532: Sex.FEMALE}
@@ -23,7 +24,7 @@ _BIRTH_PARTS = ("year_of_birth", "month_of_birth", "day_of_birth")
 
 
 def read_people(cdm: Cdm, only: Only | None) -> tuple[pa.Table, list[Note]]:
-    rows = _person_rows(cdm, only)
+    rows, link_table = _person_rows(cdm, only), cdm.options.source_id_table
     deaths, notes = _deaths(cdm, only)
     death_row = pc.index_in(rows["person_id"], deaths["person_id"])
     people = pa.table(
@@ -38,7 +39,9 @@ def read_people(cdm: Cdm, only: Only | None) -> tuple[pa.Table, list[Note]]:
             pc.coalesce(deaths["death_date_min"].take(death_row), rows["death_datetime"]),
             _named(rows["race_concept_id"], _RACES),
             _named(rows["ethnicity_concept_id"], _ETHNICITIES),
-            rows[cdm.options.source_id_column.lower()],
+            linked_ids(cdm, link_table.lower(), rows["person_id"], only)
+            if link_table
+            else rows[cdm.options.source_id_column.lower()],
         ],
         PEOPLE.names,
     ).cast(PEOPLE)
@@ -70,7 +73,7 @@ def _person_rows(cdm: Cdm, only: Only | None) -> pa.Table:
         ["year_of_birth", "birth_datetime"],
         ["gender_concept_id", "gender_source_value"],
     ]
-    if source_id != "person_source_value":
+    if source_id != "person_source_value" and not cdm.options.source_id_table:
         required.append([source_id])
     return cdm.read_all("person", columns, required, only)
 

@@ -41,7 +41,7 @@ def _source(location: str, options: OmopOptions, stack: ExitStack, scratch: Path
     ):
         from phenorisk.omop_adapter.files import Files
 
-        return Files(path, stack)
+        return Files(path, stack, options.source_id_table)
 
     from phenorisk.omop_adapter.database import Database
 

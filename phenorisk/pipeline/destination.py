@@ -2,6 +2,7 @@
 
 import json
 
+from phenorisk.pipeline.service_settings import ServiceSettings
 from phenorisk.pipeline.settings import Settings
 from phenorisk.results.target import Target, results_target
 from phenorisk.tables.database_url import is_postgres, parse_url, shown
@@ -22,7 +23,8 @@ def destination(settings: Settings) -> Target:
 def without_secrets(settings: Settings) -> str:
     """As JSON: the settings that shape the scores, and any others that were set."""
     shaping = {"method", "top_k", "lookback_years", "inactive_days", "source_id_column"}
-    stored = settings.model_dump(mode="json", include=shaping | settings.model_fields_set)
+    given = settings.model_fields_set.difference(ServiceSettings.model_fields)
+    stored = settings.model_dump(mode="json", include=shaping | given)
     for name, value in stored.items():
         if isinstance(value, str) and _is_server(value):
             stored[name] = shown(parse_url(value))

@@ -14,8 +14,10 @@ from phenorisk.progress import track
 from phenorisk.records.snapshot import Snapshot
 from phenorisk.results import tables
 from phenorisk.scoring.lookback import Status
+from phenorisk.scoring.model import Site
 from phenorisk.scoring.scorecard import FORMAT_VERSION, Packed, Scorecard
 from phenorisk.scoring.scored_shard import ScoredShard
+from phenorisk.scoring.stored_terminology import pack_terminology
 from phenorisk.vocabularies.links import code_columns
 
 REASONS_FROM_PERCENTILE = 90
@@ -115,6 +117,10 @@ def scorecard_row(scorecard: Scorecard, packed: Packed, verdict: str) -> pa.Reco
     phenotype = scorecard.model.phenotype
     row = (packed.scorecard_id, phenotype.id, phenotype.name, FORMAT_VERSION, packed.content, verdict)
     return pa.record_batch([[value] for value in row], schema=tables.SCORECARD)
+
+
+def terminology_rows(site: Site) -> Iterator[pa.RecordBatch]:
+    yield pa.record_batch([[pack_terminology(site)]], schema=tables.TERMINOLOGY)
 
 
 def person_rows(snapshot: Snapshot) -> Iterator[pa.RecordBatch]:

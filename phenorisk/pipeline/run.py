@@ -7,6 +7,7 @@ from datetime import date, timedelta
 import pyarrow as pa
 
 from phenorisk import __version__
+from phenorisk.errors import InputError
 from phenorisk.parallel import in_parallel
 from phenorisk.pipeline import rows, shards, validation_rows
 from phenorisk.pipeline.build import build
@@ -54,7 +55,8 @@ def run(settings: Settings) -> RunSummary:
         packed = list(in_parallel(pack, scored.scorecards))
         checksum, stored = built.site.vectors.checksum, without_secrets(settings)
         record = Run(new_run_id(), population.as_of, settings.method, checksum, stored, __version__)
-        publish(target, record, _rows(snapshot, scored, packed, validation))
+        terminology = {"phenorisk_terminology": rows.terminology_rows(built.site)}
+        publish(target, record, _rows(snapshot, scored, packed, validation) | terminology)
         mapped = coverage(snapshot, built.site.features, built.site.terminology, settings.limit)
     models, ids = [card.model for card in scored.scorecards], [card.scorecard_id for card in packed]
     each = list(map(summarise, models, ids, validation.findings.values(), scored.people_by_status.tolist()))
@@ -81,7 +83,9 @@ def index_date(settings: Settings, snapshot: Snapshot) -> date | None:
     latest = max(date.today(), snapshot.manifest.last_event or date.min) + timedelta(days=1)
     if settings.as_of and settings.as_of > latest:
         # Its scores would stay current, in place of every later run's, until that day came.
-        raise InputError(f"Nobody to score at {settings.as_of}: that is after today and after the last event.")
+        raise InputError(
+            f"Nobody to score at {settings.as_of}: that is after today and after the last event."
+        )
     return settings.as_of or min(date.today(), end + timedelta(days=1) if end else date.max)
 
 

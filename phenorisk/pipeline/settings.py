@@ -16,13 +16,16 @@ from phenorisk.errors import InputError
 from phenorisk.fhir_adapter.options import FhirOptions
 from phenorisk.omop_adapter.options import OmopOptions
 from phenorisk.pipeline.embedding_settings import EmbeddingSettings
+from phenorisk.pipeline.service_settings import ServiceSettings
 from phenorisk.pipeline.validation_settings import ValidationSettings
 from phenorisk.vocabularies.phenotypes import Definition
 
 CONFIG_FILE = Path("phenorisk.toml")
 
 
-class Settings(BaseSettings, OmopOptions, FhirOptions, EmbeddingSettings, ValidationSettings):
+class Settings(
+    BaseSettings, OmopOptions, FhirOptions, EmbeddingSettings, ServiceSettings, ValidationSettings
+):
     model_config = SettingsConfigDict(
         env_prefix="PHENORISK_", env_ignore_empty=True, frozen=True, extra="forbid", hide_input_in_errors=True
     )

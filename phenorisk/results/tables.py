@@ -59,6 +59,7 @@ MATCH = pa.schema(
 CHECK = pa.schema(
     _required(stage=_TEXT, name=_TEXT, severity=_TEXT, passed=pa.bool_()) + _nullable(observed=_FLOAT)
 )
+TERMINOLOGY = pa.schema(_required(content=_TEXT))
 
 # What `publish` writes by itself.
 _RUN = pa.schema(
@@ -108,6 +109,7 @@ TABLES = {
         Table("phenorisk_survival", SURVIVAL, indexes=("run_id, phecode",)),
         Table("phenorisk_match", MATCH, indexes=("run_id, phecode",)),
         Table("phenorisk_cohort", _COHORT),
+        Table("phenorisk_terminology", TERMINOLOGY),
         Table("phenorisk_check", CHECK),
     )
 }

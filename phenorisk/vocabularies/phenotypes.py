@@ -131,6 +131,10 @@ class Phenotypes:
     def _exact(self, text: str) -> Phenotype | None:
         return self._by_key.get(text.strip().casefold()) or self._by_id.get(normalise("Phecode", text).code)
 
+    def definition_ids(self) -> dict[str, str]:
+        """What the results of each definition are filed under, by its key."""
+        return {key: phenotype.id for key, phenotype in self._by_key.items()}
+
     def _everything(self) -> list[Phenotype]:
         return list(dict.fromkeys([*self._by_key.values(), *self._by_id.values()]))
 

@@ -40,7 +40,7 @@ class Terminology:
     """The built-in maps, joined with a site's vocabulary tables and crosswalks."""
 
     def __init__(self, tables: Iterable[pa.Table] = ()) -> None:
-        links = pa.concat_tables([LINK_SCHEMA.empty_table(), *tables])
+        self.links = links = pa.concat_tables([LINK_SCHEMA.empty_table(), *tables])
         self._maps = links.filter(pc.field("relation") == MAPS_TO)
         self._maps_to = _lookup(self._maps, "_1", "_2")
         self._is_a = _lookup(links.filter(pc.field("relation") == IS_A), "_1", "_2")

@@ -1,0 +1,1 @@
+"""`serve`: RiskAssessment look-ups, live scores and CDS Hooks over published results."""

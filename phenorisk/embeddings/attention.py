@@ -79,6 +79,25 @@ def attend(query: Tensor, key: Tensor, value: Tensor, pattern: Pattern, hidden: 
     return attended
 
 
+def weighted_sums(weights: Tensor, value: Tensor, pattern: Pattern) -> Tensor:
+    """Attention with fixed weights, which are in the order of `pattern.by_query`."""
+    sums: Tensor = _WeightedSums.apply(weights, value, pattern)  # type: ignore[no-untyped-call]
+    return sums
+
+
+class _WeightedSums(torch.autograd.Function):
+    """embedding_bag's own backward pass sorts the edges again on every call."""
+
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, value: Tensor, pattern: Pattern) -> Tensor:
+        ctx.columns, ctx.weights = pattern.by_key, weights
+        return pattern.by_query.sums(weights, value)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor, None]:
+        return None, ctx.columns.sums(ctx.weights[ctx.columns.entry], gradients[0].contiguous()), None
+
+
 def _head(tensor: Tensor, head: int) -> Tensor:
     """Contiguous, to stay in cache, and at least single precision, which the sparse products need."""
     return tensor[:, head].to(torch.promote_types(tensor.dtype, torch.float32)).contiguous()

@@ -81,7 +81,7 @@ def info_nce(vectors: Tensor, position: Indices, asked: list[Question], temperat
     loss = vectors.new_zeros(())
     for question, anchors, targets, negatives in zip(asked, rows[::3], rows[1::3], rows[2::3], strict=True):
         anchors, asker = anchors / temperature, tensor(question.asker)
-        against = (anchors @ negatives.T).float().masked_fill(tensor(question.barred), -1e4).logsumexp(1)
+        against = (anchors @ negatives.T).masked_fill_(tensor(question.barred), -1e4).logsumexp(1)
         margin = against.index_select(0, asker) - (anchors.index_select(0, asker) * targets).sum(1)
         loss = loss + (softplus(margin) * tensor(question.weights).float()).sum()
     return loss

@@ -18,6 +18,7 @@ from phenorisk.vocabularies.links import ASSOCIATED, IS_A, RELATIONS
 
 AKIN = len(RELATIONS)
 _AKIN_PER_NODE = 8
+_ANCHORS_PER_LEAF = 32
 _DOMAINS = (Domain.DIAGNOSIS, Domain.DRUG, Domain.LAB, Domain.PROCEDURE, None)
 NODE_TYPES = 1 + len(_DOMAINS)
 # By relation: the role of an edge read forwards, and backwards.
@@ -36,6 +37,7 @@ class Core:
     tail: Indices
     relation: Indices
     spread: Any  # Sparse, graph nodes x core nodes: what each node is an average of.
+    distance: Indices  # For each graph node, the hops to the core; 0 where there is no path.
     typed: bool
 
     def __len__(self) -> int:
@@ -59,14 +61,14 @@ class Core:
 def whole(graph: Graph) -> Core:
     """Every node, as one type."""
     rows = np.arange(len(graph))
-    return _core(graph, rows, np.zeros_like(rows), sparse.eye_array(len(graph), format="csr"), typed=False)
+    return _core(graph, rows, np.zeros_like(rows), typed=False)
 
 
 def reduced(graph: Graph) -> Core:
     members = np.flatnonzero(_members(graph))
     types = node_types(graph)[members]
     order = np.argsort(types, kind="stable")
-    return _core(graph, members[order], types[order], _spread(graph, members[order]), typed=True)
+    return _core(graph, members[order], types[order], typed=True)
 
 
 def node_types(graph: Graph) -> Indices:
@@ -86,14 +88,15 @@ def _members(graph: Graph) -> Mask:
     return members
 
 
-def _spread(graph: Graph, rows: Indices) -> Any:
+def _spread(graph: Graph, rows: Indices) -> tuple[Any, Indices]:
     spread = sparse.eye_array(len(graph), format="csc", dtype=np.float32)[:, rows].tocsr()
-    ring = spread
+    ring, distance = spread, np.zeros(len(graph), np.int64)
     while ring.nnz:
         waiting = sparse.diags_array((np.diff(spread.indptr) == 0).astype(np.float32))
-        ring = averaging(_strongest(waiting @ graph.adjacency @ ring, 32))
+        ring = averaging(_strongest(waiting @ graph.adjacency @ ring, _ANCHORS_PER_LEAF))
+        distance[np.diff(ring.indptr) > 0] = distance.max() + 1
         spread = spread + ring
-    return spread.astype(np.float32)
+    return spread.astype(np.float32), distance
 
 
 def _strongest(matrix: Any, count: int) -> Any:
@@ -117,7 +120,8 @@ def _akin(graph: Graph, rows: Indices, spread: Any) -> tuple[Indices, Indices]:
     return head.astype(np.int64), tail.astype(np.int64)
 
 
-def _core(graph: Graph, rows: Indices, types: Indices, spread: Any, *, typed: bool) -> Core:
+def _core(graph: Graph, rows: Indices, types: Indices, *, typed: bool) -> Core:
+    spread, distance = _spread(graph, rows)
     position = np.full(len(graph), -1)
     position[rows] = np.arange(len(rows))
     inside = (position[graph.head] >= 0) & (position[graph.tail] >= 0)
@@ -128,4 +132,4 @@ def _core(graph: Graph, rows: Indices, types: Indices, spread: Any, *, typed: bo
     order = np.argsort(relation, kind="stable")
     one = order[np.unique(pair_ids(head, tail, len(rows))[order], return_index=True)[1]]
     vocabulary = np.unique(graph.vocabulary[rows], return_inverse=True)[1]
-    return Core(rows, types, vocabulary, head[one], tail[one], relation[one], spread, typed)
+    return Core(rows, types, vocabulary, head[one], tail[one], relation[one], spread, distance, typed)

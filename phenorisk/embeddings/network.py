@@ -1,4 +1,4 @@
-"""The network: an input projection, transformer layers and an output projection."""
+"""The network: an input projection, transformer layers, an output projection and two hops of smoothing."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,10 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout, layer_norm, normalize
 
+from phenorisk.embeddings.attention import weighted_sums
 from phenorisk.embeddings.core import NODE_TYPES, ROLES
 from phenorisk.embeddings.graph import Indices
 from phenorisk.embeddings.hgt import HGTLayer, Wiring
 from phenorisk.embeddings.recipe import Recipe
+
+_SMOOTHING_HOPS = 2
 
 LayerFactory = Callable[[int, int, int, int, Sequence[int]], nn.Module]
 
@@ -30,15 +33,32 @@ class Network(nn.Module):
             for _ in range(recipe.layers)
         )
         self.leave = nn.Linear(recipe.width, recipe.dimension, bias=False)
+        self.smoothing = nn.Parameter(torch.ones(_SMOOTHING_HOPS if recipe.inductive else 0))
         nn.init.zeros_(self.enter.bias)
 
     def forward(self, features: Tensor, wiring: Wiring, hidden: Tensor | None = None) -> Tensor:
         """A unit vector for each node. `hidden` marks arcs to pass no message along."""
         sizes = torch.tensor(wiring.type_sizes, device=features.device)
-        x = self.enter(features).float() + self.type_bias(torch.repeat_interleave(sizes))
+        x = self.enter(dropout(features, self.dropout, self.training)).float() + self.type_bias(
+            torch.repeat_interleave(sizes)
+        )
         for layer in self.layers:
             x = layer(dropout(layer_norm(x, x.shape[1:]), self.dropout, self.training), wiring, hidden)
-        return normalize(self.leave(x).float())
+        return self._smoothed(normalize(self.leave(x).float()), wiring, hidden)
+
+    def _smoothed(self, vectors: Tensor, wiring: Wiring, hidden: Tensor | None) -> Tensor:
+        """Adds the neighbours' vectors, scaled by degree, which attention's weighted means cannot see."""
+        if not len(self.smoothing) or not len(wiring.senders):
+            return vectors
+        rows = wiring.pattern.by_query
+        visible = vectors.new_ones(len(rows.row)) if hidden is None else (~hidden[rows.entry]).float()
+        scale = torch.segment_reduce(visible, "sum", offsets=rows.start, unsafe=True).clamp(min=1).rsqrt()
+        weights = visible * scale[rows.row] * scale[wiring.senders][rows.column]
+        hop = vectors
+        for share in self.smoothing:
+            hop = weighted_sums(weights, hop.index_select(0, wiring.senders), wiring.pattern)
+            vectors = vectors + share * hop
+        return normalize(vectors)
 
     @property
     def device(self) -> torch.device:

@@ -13,7 +13,7 @@ from phenorisk.embeddings.recipe import Recipe
 
 NO_ENCODER = "none"
 # Raise it when the same graph and recipe come to give other vectors.
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 
 
 @dataclass(frozen=True)

@@ -19,24 +19,24 @@ class Recipe(BaseModel):
     layers: int = Field(default=2, ge=1)
     heads: int = Field(default=4, ge=1)
     width: int = Field(default=128, ge=1)
-    dimension: int = Field(default=128, ge=2)
-    dropout: float = Field(default=0.1, ge=0, lt=1)
-    name_share: float = Field(default=0.4, ge=0, lt=1)
+    dimension: int = Field(default=96, ge=2)
+    dropout: float = Field(default=0.15, ge=0, lt=1)
+    name_share: float = Field(default=0.35, ge=0, lt=1)
 
     learning_rate: float = Field(default=3e-3, gt=0)
     weight_decay: float = Field(default=0.01, ge=0)
-    temperature: float = Field(default=0.2, gt=0)
+    temperature: float = Field(default=0.05, gt=0)
     negatives: int = Field(default=256, ge=1)
     shared_negatives: bool = True
-    balance: float = Field(default=0.5, ge=0, le=1)
+    balance: float = Field(default=0.25, ge=0, le=1)
     masked_share: float = Field(default=0.3, gt=0, lt=1)
     batch_edges: int = Field(default=16_384, ge=1)
     neighbours: int = Field(default=0, ge=0)
 
-    epochs: float = Field(default=60, gt=0)
-    max_steps: int = Field(default=600, ge=0)
-    check_every: int = Field(default=20, ge=1)
-    patience: int = Field(default=3, ge=0)
+    epochs: float = Field(default=105, gt=0)
+    max_steps: int = Field(default=400, ge=0)
+    check_every: int = Field(default=25, ge=1)
+    patience: int = Field(default=4, ge=0)
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -55,6 +55,7 @@ PRESETS = {
         layers=4,
         heads=3,
         width=3 * 512,
+        dimension=128,
         dropout=0,
         name_share=0,
         learning_rate=1e-5,

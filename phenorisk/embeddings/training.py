@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from phenorisk.embeddings.contrast import Question, edge_weights, info_nce, questions
@@ -82,7 +83,8 @@ class Passes:
     @torch.no_grad()
     def vectors(self) -> Matrix:
         self.network.eval()
-        if not self._too_big:
+        # Smoothing weighs by degree, so a network that was trained on samples must be run on samples.
+        if not (self._too_big or (self.recipe.neighbours and self.recipe.inductive)):
             return np.asarray(self.network(self.features, self._wiring).cpu())
         parts, nothing = [], np.zeros(2 * len(self.core.head), bool)
         for seeds in np.array_split(np.arange(len(self.core)), math.ceil(len(self.core) / _NODES_PER_BATCH)):
@@ -108,24 +110,60 @@ class State:
         return cls(network, torch.optim.AdamW(network.parameters(), fused=True, **rates))  # type: ignore[arg-type]
 
 
+@dataclass(frozen=True)
+class Trainer:
+    passes: Passes
+    seed: int
+
+    @cached_property
+    def _weights(self) -> NDArray[np.float64]:
+        return edge_weights(self.passes.core, self.passes.recipe.balance)
+
+    @property
+    def _batch(self) -> int:
+        recipe = self.passes.recipe
+        return min(recipe.batch_edges, math.ceil(recipe.masked_share * len(self.passes.core.head)))
+
+    @property
+    def steps(self) -> int:
+        recipe = self.passes.recipe
+        return math.ceil(
+            min(recipe.epochs * len(self.passes.core.head) / self._batch, recipe.max_steps or math.inf)
+        )
+
+    def step(self, state: State) -> None:
+        core, recipe = self.passes.core, self.passes.recipe
+        random = np.random.default_rng([self.seed, state.step])
+        torch.manual_seed(random.integers(2**63))
+        edges = random.choice(len(core.head), self._batch, replace=False)
+        asked = questions(core, edges, self._weights, recipe, random)
+        hidden = np.zeros((2, len(core.head)), bool)
+        hidden[:, edges] = True
+        state.network.train()
+        with mixed_precision(state.network.device):
+            vectors, position = self.passes.masked(asked, hidden.ravel(), random)
+        loss = info_nce(vectors, position, asked, recipe.temperature)
+        if not loss.isfinite():
+            raise InputError(f"Training diverged at step {state.step}. Lower the recipe's learning_rate.")
+        state.optimiser.zero_grad()
+        loss.backward()
+        state.optimiser.param_groups[0]["lr"] = recipe.learning_rate * _rate(state.step, self.steps, recipe)
+        state.optimiser.step()
+        state.step += 1
+
+
 def train(state: State, core: Core, features: Tensor, recipe: Recipe, seed: int) -> Iterator[State]:
     """Yields after each check on held-out edges. At the end the network holds the best weights."""
     core, trials = _hold_out(core, np.random.default_rng(seed))
     if not len(core.head):
         raise InputError("The graph has no edges to learn from.")
-    passes, weights = Passes(state.network, core, features, recipe), edge_weights(core, recipe.balance)
-    batch = min(recipe.batch_edges, math.ceil(recipe.masked_share * len(core.head)))
-    steps = math.ceil(min(recipe.epochs * len(core.head) / batch, recipe.max_steps or math.inf))
-    for step in track(range(state.step, steps), "Training"):
-        if recipe.patience and step - state.best_step >= recipe.patience * recipe.check_every:
+    trainer = Trainer(Passes(state.network, core, features, recipe), seed)
+    for _ in track(range(state.step, trainer.steps), "Training"):
+        if recipe.patience and state.step - state.best_step >= recipe.patience * recipe.check_every:
             break
-        random = np.random.default_rng([seed, step])
-        torch.manual_seed(random.integers(2**63))
-        edges = random.choice(len(core.head), batch, replace=False)
-        state.optimiser.param_groups[0]["lr"] = recipe.learning_rate * _rate(step, steps, recipe)
-        _learn(state, passes, edges, questions(core, edges, weights, recipe, random), random)
-        if state.step % recipe.check_every == 0 or state.step == steps:
-            _check(state, passes, trials)
+        trainer.step(state)
+        if state.step % recipe.check_every == 0 or state.step == trainer.steps:
+            _check(state, trainer.passes, trials)
             yield state
     state.network.load_state_dict(state.best_weights)
 
@@ -145,23 +183,6 @@ def _hold_out(core: Core, random: np.random.Generator) -> tuple[Core, Trials]:
     )
     trials = Trials.of(core.head[held], core.tail[held], core.vocabulary, core.adjacency, random)
     return core.with_edges(~np.isin(np.arange(len(core.head)), held)), trials
-
-
-def _learn(
-    state: State, passes: Passes, edges: Indices, asked: list[Question], random: np.random.Generator
-) -> None:
-    hidden = np.zeros((2, len(passes.core.head)), bool)
-    hidden[:, edges] = True
-    state.network.train()
-    with mixed_precision(state.network.device):
-        vectors, position = passes.masked(asked, hidden.ravel(), random)
-        loss = info_nce(vectors, position, asked, passes.recipe.temperature)
-    if not loss.isfinite():
-        raise InputError(f"Training diverged at step {state.step}. Lower the recipe's learning_rate.")
-    state.optimiser.zero_grad()
-    loss.backward()
-    state.optimiser.step()
-    state.step += 1
 
 
 def _check(state: State, passes: Passes, trials: Trials) -> None:

@@ -13,10 +13,10 @@ _INDUCTIVE: dict[str, list[Any]] = {
     "width": [64, 128, 256],
     "dropout": [0.0, 0.1, 0.2, 0.3],
     "learning_rate": [1e-3, 3e-3, 1e-2],
-    "temperature": [0.1, 0.15, 0.2, 0.3],
+    "temperature": [0.03, 0.05, 0.1, 0.2],
     "balance": [0.0, 0.25, 0.5],
     "masked_share": [0.2, 0.3, 0.5],
-    "name_share": [0.1, 0.2, 0.3, 0.4],
+    "name_share": [0.15, 0.25, 0.35, 0.5],
 }
 # The paper's second search.
 _PUBLISHED: dict[str, list[Any]] = {

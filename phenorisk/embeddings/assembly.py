@@ -23,9 +23,14 @@ from phenorisk.vocabularies.links import ASSOCIATED, SiteVocabulary, codes_in
 
 
 def site_source(site: SiteVocabulary) -> Source:
-    """Only what the site adds, so that sites with nothing to add share one graph."""
+    """Only what the site adds, so that sites with nothing to add share one graph.
+
+    An ICD code with no link of the site's adds nothing: it already resolves through its parents.
+    """
     linked = rows_of(ends_of(site.links), site.nodes) >= 0
-    return Source(site.nodes.filter(linked & (rows_of(builtin_source().nodes, site.nodes) < 0)), site.links)
+    is_icd = np.isin(site.nodes["vocabulary"].to_pylist(), ICD_DIAGNOSES)
+    new = rows_of(builtin_source().nodes, site.nodes) < 0
+    return Source(site.nodes.filter(new & (linked | ~is_icd)), site.links)
 
 
 def assemble(sources: Sequence[Source], crosswalk: pa.Table, *, connected: bool = False) -> Graph:

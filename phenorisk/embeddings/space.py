@@ -55,7 +55,9 @@ class Space:
         return np.flatnonzero(np.isin(self.vocabulary, wanted))
 
     def nearest(self, row: int, among: Indices, count: int) -> list[Neighbour]:
-        among = among[among != row]
+        """ICD-10-CM's headings have no names, and only repeat their phecodes."""
+        heading = (self.vocabulary == "ICD10CM") & (np.array(self.vectors.names, object) == "")
+        among = among[(among != row) & ~(heading[among] & any(self.vectors.names))]
         cosines = (self.unit @ self.unit[row])[among]
         best = np.argsort(-cosines, kind="stable")[:count]
         return [Neighbour(**vars(self.entry(among[place])), cosine=float(cosines[place])) for place in best]

@@ -21,11 +21,17 @@ FROM phenorisk_run_scorecard l
 JOIN phenorisk_run r ON r.run_id = l.run_id
 JOIN phenorisk_scorecard c ON c.scorecard_id = l.scorecard_id
 """
+# A promoted scorecard was validated by an earlier run than the one that applies it. The latest counts.
+_VALIDATED = """
+SELECT scorecard_id, metric, subgroup, value, ci_low FROM (
+    SELECT v.*, rank() OVER (PARTITION BY v.scorecard_id ORDER BY r.run_number DESC) AS recency
+    FROM phenorisk_validation v JOIN phenorisk_run r ON r.run_id = v.run_id WHERE v.metric IN ({})
+) AS validated WHERE recency = 1
+"""
 _PUBLISHED = f"""
-SELECT l.run_id, l.phecode, c.name, l.scorecard_id, c.verdict, r.method, r.as_of, r.published_at,
-       (SELECT max(v.value) FROM phenorisk_validation v
-        WHERE v.run_id = l.run_id AND v.phecode = l.phecode AND v.metric = 'horizon_days')
+SELECT l.run_id, l.phecode, c.name, l.scorecard_id, c.verdict, r.method, r.as_of, r.published_at, h.value
 {_LINKED}
+LEFT JOIN ({_VALIDATED.format("'horizon_days'")}) AS h ON h.scorecard_id = l.scorecard_id
 """
 CURRENT = f"{_PUBLISHED} WHERE l.is_current ORDER BY l.run_id, l.phecode"
 OF_RUN = f"{_PUBLISHED} WHERE l.run_id = $1 ORDER BY l.phecode"
@@ -39,14 +45,9 @@ SETTINGS = """
 SELECT run_id, settings FROM phenorisk_run
 WHERE run_id IN (SELECT run_id FROM phenorisk_run_scorecard WHERE is_current)
 """
-# A promoted scorecard was validated by an earlier run than the current one. The latest to do so counts.
-THRESHOLDS = """
-SELECT scorecard_id, metric, subgroup, value, ci_low FROM (
-    SELECT v.*, rank() OVER (PARTITION BY v.scorecard_id ORDER BY r.run_number DESC) AS recency
-    FROM phenorisk_validation v JOIN phenorisk_run r ON r.run_id = v.run_id
-    WHERE v.metric IN ('ppv', 'threshold_percentile', 'horizon_days')
-      AND v.scorecard_id IN (SELECT scorecard_id FROM phenorisk_run_scorecard WHERE is_current)
-) AS validated WHERE recency = 1
+THRESHOLDS = f"""
+{_VALIDATED.format("'ppv', 'threshold_percentile'")}
+AND scorecard_id IN (SELECT scorecard_id FROM phenorisk_run_scorecard WHERE is_current)
 """
 
 _SCORE = """
@@ -62,15 +63,14 @@ WHERE p.run_id = $1 AND p.source_id = $2
 """
 OF_PATIENT = _OF_PATIENT.format("")
 OF_PATIENT_AND_PHENOTYPE = _OF_PATIENT.format("AND s.phecode = $3")
-# An id that two people share names neither.
+# An id that two people share names neither. As a join, PostgreSQL would read every person for each page.
 _NAMED = f"""
-SELECT s.person_id,
-       CASE WHEN NOT EXISTS (
-           SELECT 1 FROM phenorisk_person o
-           WHERE o.run_id = $1 AND o.source_id = p.source_id AND o.person_id <> p.person_id
-       ) THEN p.source_id END AS source_id, {_SCORE}
+SELECT s.person_id, (
+    SELECT CASE WHEN count(*) = 1 THEN min(p.source_id) END
+    FROM phenorisk_person p JOIN phenorisk_person o ON o.run_id = $1 AND o.source_id = p.source_id
+    WHERE p.run_id = $1 AND p.person_id = s.person_id
+) AS source_id, {_SCORE}
 FROM (SELECT * FROM phenorisk_score WHERE run_id = $1 AND {{}}) AS s
-LEFT JOIN phenorisk_person p ON p.run_id = $1 AND p.person_id = s.person_id
 ORDER BY s.person_id, s.phecode
 """
 OF_PERSON = _NAMED.format("person_id = $2 AND phecode = $3")

@@ -17,6 +17,7 @@ import numpy as np
 from cachetools import LRUCache
 from scipy.sparse import csr_array
 
+from phenorisk.errors import InputError
 from phenorisk.records.layout import CodeUse, date_of, identities, source_code
 from phenorisk.records.snapshot import Shard
 from phenorisk.scoring.arrays import Floats
@@ -67,6 +68,8 @@ class LiveScorer:
             self.models.append(self._over_stand_ins(scorecard.model))
             self._shelf.add(scorecard.reference)
         self._shelf.close()
+        if len({model.window for model in self.models}) > 1:
+            raise InputError("Scorecards with different windows cannot be scored together.")
         uses = [
             CodeUse(source_code(Domain.DIAGNOSIS, _codings(number), "", ""), 0, 0)
             for number in range(len(self._stand_ins))

@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from phenorisk.results.assessments import Assessment
 from phenorisk.service.catalogue import Threshold
@@ -12,17 +12,18 @@ _MARKUP = re.compile(r"[!-/:-@\[-`{-~]")
 _SUMMARY = "Risk flag, not a diagnosis: record resembles those of patients later diagnosed with "
 
 
-def alerting(found: Iterable[Assessment], thresholds: Mapping[str, Threshold], most: int) -> list[Assessment]:
-    """The surest first. `thresholds` has only phenotypes that may have a card."""
-    high = [
-        one
-        for one in found
-        if one.status == "scored"
-        and (threshold := thresholds.get(one.published.phecode))
-        and (one.percentile or 0) >= threshold.percentile
-    ]
-    high.sort(key=lambda one: (thresholds[one.published.phecode].ppv, one.percentile), reverse=True)
-    return high[:most]
+def alerting(
+    found: Iterable[Assessment], thresholds: Mapping[str, Sequence[Threshold]], most: int
+) -> list[tuple[Assessment, Threshold]]:
+    """Each with the highest threshold that it meets, the surest first."""
+    alerts = []
+    for one in found:
+        if one.status == "scored" and one.percentile is not None:
+            met = [
+                cut for cut in thresholds.get(one.published.phecode, ()) if one.percentile >= cut.percentile
+            ]
+            alerts += [(one, met[0])] if met else []
+    return sorted(alerts, key=lambda alert: (alert[1].ppv, alert[0].percentile), reverse=True)[:most]
 
 
 def card(found: Assessment, threshold: Threshold) -> dict[str, object]:

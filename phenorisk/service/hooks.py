@@ -52,8 +52,8 @@ async def patient_view(request: Request) -> Response:
         shown = alerting(await _live(service, call, catalogue, runs), catalogue.thresholds, most)
     else:
         shown = alerting(await service.store.of_patient(runs, patient), catalogue.thresholds, most)
-        await service.store.add_reasons(shown)
-    return JSONResponse({"cards": [card(one, catalogue.thresholds[one.published.phecode]) for one in shown]})
+        await service.store.add_reasons([one for one, _ in shown])
+    return JSONResponse({"cards": [card(*alert) for alert in shown]})
 
 
 def _with_cards(catalogue: Catalogue, wanted: list[str]) -> Runs:

@@ -63,6 +63,8 @@ class KeySet:
         signing = [key for key in keys if key.key_type in ("RSA", "EC") and key.public_key_use != "enc"]
         if not signing:
             raise InputError(f"{self.location} has no RSA or EC signing key.")
+        if any(hasattr(key.key, "private_bytes") for key in signing):
+            raise InputError(f"{self.location} holds a private key. Give the issuer's public keys.")
         return signing
 
 

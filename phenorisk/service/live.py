@@ -122,7 +122,7 @@ def _whole_record(text: bytes, options: FhirOptions) -> BundleRecords:
         raise Refusal(422, "Some resources in the record do not refer to its Patient.")
     codes = [code for use in record.codes for code in use.code.codings]
     # Following a code upward takes a step for each character.
-    longest = dict.fromkeys(ICD_DIAGNOSES, _LONGEST_ICD_CODE)
+    longest = dict.fromkeys((*ICD_DIAGNOSES, "Phecode"), _LONGEST_ICD_CODE)
     if len(codes) > _MOST_CODINGS or any(
         len(c.code) > longest.get(c.vocabulary, _LONGEST_CODE) for c in codes
     ):

@@ -3,7 +3,7 @@
 import csv
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 
 from phenorisk.vocabularies import phecodes
@@ -106,7 +106,7 @@ def _by_children(heading: Code) -> tuple[str, ...]:
     return phecodes.common_ancestors(known) if 2 * len(known) > len(children) else ()
 
 
-@cache
+@lru_cache(2**18)
 def to_phecodes(code: Code) -> tuple[str, ...]:
     """By the map; else as the code's children, its nearest mapped parent or its ICD-9 equivalent."""
     code = as_clinical_modification(code)

@@ -1,7 +1,7 @@
 """What a code means: its phecodes, the codes above it, and the nearest codes that have a vector."""
 
 from collections.abc import Callable, Container, Iterable, Iterator
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +26,7 @@ def _lookup(links: pa.Table, start: str, end: str) -> Callable[[Code], list[Code
     bounds = np.concatenate([[0], np.bincount(numbers).cumsum()])
     ends = links.select([f"vocabulary{end}", f"code{end}"]).take(np.argsort(numbers, kind="stable"))
 
-    @cache
+    @lru_cache(2**18)  # bounded, since a server is asked about any code
     def linked(code: Code) -> list[Code]:
         number = position.get("\t".join(code))
         if number is None:

@@ -114,7 +114,8 @@ def random_vectors(codes=None):
 def run_site(folder, source, vectors=None, **settings):
     """A real run on the test vocabulary, with random vectors."""
     _, vectors, _, crosswalk = population.write_knowledge(folder, vectors or random_vectors())
-    crosswalk.write_text(f"{crosswalk.read_text()}\nSNOMED\t38341003\tPhecode\t401.1")
+    mapped = ["SNOMED\t38341003\tPhecode\t401.1", "SNOMED\t44054006\tPhecode\t250.2"]
+    crosswalk.write_text("\n".join([crosswalk.read_text(), *mapped]))
     defaults = {"phenotype": population.PHECODES, "as_of": population.AS_OF, "no_validate": True}
     defaults |= {"results": folder / "results.duckdb", "report": folder / "report.html"}
     given = phenorisk.Settings(embeddings=vectors, crosswalk=[crosswalk], **source, **defaults | settings)

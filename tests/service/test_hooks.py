@@ -72,11 +72,12 @@ def test_a_card_says_why_and_names_stay_text(tmp_path):
     with serving(tmp_path / "r.duckdb", tmp_path) as client:
         (card,) = cards(call(client, "mrn-20"))
         assert not cards(call(client, "mrn-19"))
+        assert "top 25%, about 20%" in cards(call(client, "mrn-16"))[0]["detail"]
     page = MarkdownIt().render(card["detail"])
     assert "<li>&lt;img src=x&gt; [a](https://example.org) **b** # c `d` &amp;amp; long" in page
     assert not any(tag in page for tag in ("<img", "<a", "<h1", "<code"))
     assert (
-        "top 25%, about 20% had the diagnosis recorded within 3 years" in page and "related diagnosis" in page
+        "top 10%, about 40% had the diagnosis recorded within 3 years" in page and "related diagnosis" in page
     )
 
 
@@ -145,11 +146,14 @@ def test_only_an_allowed_server_is_called_back(site, tmp_path):
 def test_the_ahrq_requests(client, site, real_data, tmp_path):
     files = sorted((real_data / "fhir/cds_hooks_ahrq").glob("*.json"))
     requests = {file.stem: json.loads(file.read_bytes()) for file in files}
-    # Eight prefetch a Patient other than the one in their context, and lack types that a score needs.
-    answers = {name: client.post(HOOK, json=request) for name, request in requests.items()}
-    whole = answers.pop("unhealthy_patient")
-    assert [answer.status_code for answer in answers.values()] == [412] * 8
-    # Its one diagnosis is in SNOMED, for which this site has no map.
-    assert "cannot be interpreted" in valid(whole, 412)["issue"][0]["diagnostics"]
-    with serving(site.results, tmp_path, prefetch_types=[]) as stored:
-        assert [cards(stored.post(HOOK, json=request)) for request in requests.values()] == [[]] * 9
+    # All but one prefetch a Patient other than the one in their context.
+    statuses = {name: client.post(HOOK, json=request).status_code for name, request in requests.items()}
+    assert statuses == dict.fromkeys(requests, 412) | {"unhealthy_patient": 200} and len(statuses) == 9
+    with serving(site.results, tmp_path, prefetch_types=["Condition", "Observation"]) as narrower:
+
+        def corrected(name):
+            return narrower.post(HOOK, json=requests[f"{name}_invocation"] | {"context": {"patientId": "1"}})
+
+        assert cards(corrected("null_prefetch_values")) == cards(corrected("active_person")) == []
+        assert "incomplete" in valid(corrected("missing_prefetch_keys"), 412)["issue"][0]["diagnostics"]
+        assert "cannot be interpreted" in valid(corrected("lazy_person"), 412)["issue"][0]["diagnostics"]

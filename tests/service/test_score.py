@@ -189,6 +189,7 @@ REFUSED = {
     "a first page": (bundle(*HISTORY, link=[{"relation": "next", "url": "more"}]), 422),
     "a last page": (bundle(*HISTORY, total=50), 422),
     "an error": (bundle(*HISTORY, resource("OperationOutcome", issue=[{"severity": "error"}])), 422),
+    "an endless phecode": (bundle(*HISTORY, condition(f"Phecode:585.{'3' * 990}")), 422),
     "an endless code": (bundle(*HISTORY, condition(f"ICD10CM:N18.{'3' * 100_000}")), 422),
 }
 

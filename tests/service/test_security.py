@@ -236,7 +236,8 @@ def test_the_command_makes_a_token_keeps_to_loopback_and_logs_no_ids(site):
             assert resources(httpx.post(url + SCORE, json=bundle(patient("mrn-3")), headers=headers))
         finally:
             process.send_signal(signal.SIGINT)
-        assert (process.stdout.read(), process.wait()) == ("", 0)
+        logged = process.stdout.read().splitlines()
+        assert [line.partition(":")[0] for line in logged] == ["Phenotypes published"] and process.wait() == 0
     assert "mrn-3" in Path("phenorisk-audit.jsonl").read_text()
 
 
@@ -277,6 +278,13 @@ def test_bad_settings_stop_the_start(cli, small, monkeypatch, name, value, messa
     monkeypatch.setenv(f"PHENORISK_{name}", value)
     done = cli("serve", "--port", 0)
     assert done.code == 2 and message in done.err and "hunter2" not in done.err
+
+
+def test_a_private_key_is_not_taken_for_a_public_one(cli, small):
+    private = jwt.get_algorithm_by_name(EHR.algorithm).to_jwk(EHR.key, as_dict=True)
+    Path("keys.json").write_text(json.dumps({"keys": [private]}))
+    done = cli("serve", "--results", small, "--port", 0, "--jwks", "keys.json", "--jwt-issuer", EHR.name)
+    assert done.code == 2 and "private key" in done.err
 
 
 def test_a_port_in_use(cli, small):

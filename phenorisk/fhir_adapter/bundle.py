@@ -20,7 +20,7 @@ from phenorisk.records.lifetime import within_life
 from phenorisk.records.snapshot import Shard
 from phenorisk.vocabularies.codes import Domain
 
-# Copies of one Patient are compared in pairs.
+# Far more than one person's record holds.
 MOST_PATIENTS = 100
 
 

@@ -37,6 +37,7 @@ _UNDOTTED_ICD9_PROCEDURE = re.compile(r"\d{3,4}")
 _PCS = re.compile(r"[0-9B-DF-HX][0-9A-HJ-NP-Z]{6}")
 _CPT = re.compile(r"\d{4}[\dFTU]")
 _LEVEL_II = re.compile(r"[A-V]\d{4}")
+_STANDARD_SHAPE = re.compile(r"(?=.*\d)[\w.-]{1,20}")
 _LONGEST_WHO_CODE = len("N18.3")
 _CACHED = 2**17
 _concept = msgspec.json.Decoder(Concept | None).decode
@@ -92,9 +93,11 @@ def _candidate(coding: Coding, domain: Domain, systems: Systems) -> tuple[Code, 
     vocabulary = systems.vocabulary(coding.system)
     if not vocabulary:
         return None
+    # A local code or its display can be free text, so it is shown only as a source value would be.
     if vocabulary not in _RANK:
-        # A local code or its display can be free text, so it is shown only as a source value would be.
         return Code(vocabulary, text), "source value", ""
+    if not _STANDARD_SHAPE.fullmatch(text):
+        return normalise(vocabulary, text), "source value", ""
     if systems.is_aliased(coding.system):
         route = "aliased system"
     else:

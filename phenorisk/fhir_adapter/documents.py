@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from io import BytesIO
+from urllib.parse import unquote
 
 import msgspec
 
@@ -12,12 +13,15 @@ from phenorisk.fhir_adapter.decoding import FAILURES, Json, complaint, decode, d
 from phenorisk.fhir_adapter.place import Place
 from phenorisk.fhir_adapter.problems import SHOWN, Unreadable
 from phenorisk.fhir_adapter.reader import Reader
-from phenorisk.fhir_adapter.references import hashed, server_number, split
+from phenorisk.fhir_adapter.references import NO_NAME, hashed, server_number, split
 
 MAX_BUNDLE_DEPTH = 8
-NEXT_PAGE = ("Bundle", "has a next page, which is not fetched: it must be in the source too")
+NEXT_PAGE = ("Bundle", "one page of several, all of which must be in the source")
 REPORTED_ERROR = ("OperationOutcome", "reports an error: records may be missing")
+NO_ERROR = ("OperationOutcome", "a warning or a note")
+NOT_READ = "not a type that is read"
 _array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_manifest = msgspec.json.Decoder(r.Manifest, strict=False).decode
 
 
 @dataclass
@@ -30,6 +34,11 @@ class Outcome:
     untyped: int = 0
     """Objects with no resourceType: harmless in a log or a manifest, but not among resources."""
     first_untyped: int = 0
+    errors: int = 0
+    """Reports that the server failed to give something."""
+    pages: list[tuple[int, int, bool]] = field(default_factory=list)
+    """Of each page of a search, its own link and its next one, or NO_NAME, and whether it has a previous."""
+    manifests: list[r.Manifest] = field(default_factory=list)
 
 
 class Documents:
@@ -47,6 +56,8 @@ class Documents:
         self._line_of = lambda _: outcome.lines
         add_clinical, home, is_plain = self.reader.add_clinical, self._home, not self._validate
         number = plain = 0
+        if data.isspace():
+            return Outcome(lines=data.count(b"\n"))
         for number, line in enumerate(BytesIO(data), 1):
             # Nearly every line is this case. Whatever is not, or fails, goes the general way.
             try:
@@ -71,8 +82,11 @@ class Documents:
             1 + data.count(b"\n", 0, max(data.find(bytes(text)), 0)) if len(problems) < SHOWN else 1
         )
         try:
-            for text in _array(data) if re.match(rb"\s*\[", data) else [data]:
-                self._add(decode(text), text, self._home, 0)
+            if re.match(rb"\s*\[", data):
+                for text in _array(data):
+                    self._read(text, self._home, 0)
+            else:
+                self._add(decode(data), data, self._home, 0)
         except FAILURES as error:
             position = re.search(r"\(byte (\d+)\)", str(error))
             end = int(position[1]) if position else len(data.rstrip()) * ("truncated" in str(error))
@@ -104,11 +118,19 @@ class Documents:
             case r.Bundle():
                 self._add_bundle(resource, place, depth + 1)
             case r.OperationOutcome() if resource.failed:
-                self.reader.note(*REPORTED_ERROR)
+                self._add_error()
+            case r.OperationOutcome():
+                self.reader.note(*NO_ERROR)
             case r.Unread():
-                self.reader.note(resource.resource_type or "", "not a type that is read")
+                self.reader.note(resource.resource_type or "", NOT_READ)
+
+    def _add_error(self) -> None:
+        self.reader.note(*REPORTED_ERROR)
+        self._outcome.errors += 1
 
     def _add_untyped(self, found: r.Unread, text: Json, depth: int) -> None:
+        if found.transaction_time and found.output:
+            self._outcome.manifests.append(_manifest(text))
         for fetched in (found.prefetch or {}).values():
             if bytes(fetched) != b"null":
                 self._read(fetched, self._home, depth + 1)
@@ -117,15 +139,20 @@ class Documents:
             self._outcome.first_untyped = self._outcome.first_untyped or self._line_of(text)
 
     def _add_bundle(self, bundle: r.Bundle, outer: Place, depth: int) -> None:
-        if any(link.relation == "next" for link in bundle.link or ()):
+        links = {link.relation: _page_name(link.url or "") for link in bundle.link or ()}
+        if (follows := "previous" in links or "prev" in links) or "next" in links or "self" in links:
+            self._outcome.pages.append((links.get("self", NO_NAME), links.get("next", NO_NAME), follows))
+        if follows or "next" in links:
             self.reader.note(*NEXT_PAGE)
         renamed: dict[tuple[str, int], int] = {}
         entries = []
         for entry in bundle.entry or ():
+            if entry.content:
+                raise Unreadable("is a DSTU1 Bundle, and only DSTU2 to R5 are read")
             base, _, name = split(entry.full_url) if entry.full_url else (None, None, None)
             server = server_number(base) or outer.server
             if entry.response and (entry.response.status or "").startswith(("4", "5")) and not entry.request:
-                self.reader.note(*REPORTED_ERROR)
+                self._add_error()
             elif entry.request and entry.request.method == "DELETE":
                 self._add_deletion(entry, Place(server))
             elif entry.resource and (resource := self._decoded(entry.resource)):
@@ -146,6 +173,12 @@ class Documents:
         _, kind, name = split((entry.request and entry.request.url) or "")
         if kind and name:
             self.reader.add_deletion(kind, name, (entry.response or r.Response()).last_modified, place)
+
+
+def _page_name(url: str) -> int:
+    """A page's own link and the link to it often differ in escapes, a slash or the order of parameters."""
+    path, _, query = url.partition("?")
+    return hashed("&".join([path.rstrip("/").rpartition("/")[2], *sorted(map(unquote, query.split("&")))]))
 
 
 def _local_name(

@@ -14,13 +14,12 @@ from numpy.typing import NDArray
 
 from phenorisk.errors import InputError
 from phenorisk.fhir_adapter import files, rows
-from phenorisk.fhir_adapter.documents import NEXT_PAGE, REPORTED_ERROR
 from phenorisk.fhir_adapter.linking import OTHER_SERVER, Linker
 from phenorisk.fhir_adapter.options import FhirOptions
 from phenorisk.fhir_adapter.patients import PatientCopy
 from phenorisk.fhir_adapter.people import Notes, People, find_people
 from phenorisk.fhir_adapter.piles import OnDisk, Piles
-from phenorisk.fhir_adapter.problems import Skips
+from phenorisk.fhir_adapter.problems import Skips, refuse_gaps
 from phenorisk.fhir_adapter.tally import Tally
 from phenorisk.fhir_adapter.workers import TASK_BYTES, Job, read_blocks
 from phenorisk.progress import stage, track
@@ -72,9 +71,10 @@ def extract(
         with stage("Linking FHIR resources"):
             used = _write(linker, by_key, people.person_id, writer)
     skips.close()
+    refuse_gaps(tally.gaps() + linker.gaps(), options.allow_partial)
     for (table, rule), count in notes.items():
         writer.note(table, rule, count)
-        if count and (rule in (OTHER_SERVER, files.EMPTY) or (table, rule) in (NEXT_PAGE, REPORTED_ERROR)):
+        if count and rule == OTHER_SERVER:
             logger.warning("%s (%s): %s.", table, f"{count:,}", rule)
     return writer.finish(used, look_up({coding for code in used for coding in code.codings}))
 

@@ -7,7 +7,7 @@ import msgspec
 
 from phenorisk.fhir_adapter import resources as r
 from phenorisk.fhir_adapter.codings import Codebook, is_standard
-from phenorisk.fhir_adapter.dates import end_of, last_day, start_of
+from phenorisk.fhir_adapter.dates import DATE_LENGTH, end_of, last_day, start_of
 from phenorisk.fhir_adapter.flags import flag
 from phenorisk.fhir_adapter.place import Place
 from phenorisk.fhir_adapter.references import NO_NAME
@@ -49,17 +49,23 @@ def _encounter(encounter: r.Encounter, place: Place, book: Codebook) -> Facts:
     period = encounter.period or encounter.actual_period
     start, end = last_day(start_of(period)), last_day(end_of(period))
     visit = pack_fact(EVENT, 0, start, book.placeholder("Encounter", Domain.VISIT, "visit"), NO_NAME, NO_NAME)
-    if start == end == UNDATED:
-        return [visit]
-    return [
-        visit,
-        *[pack_fact(ENCOUNTER, 0, max(start, end), 0, name, NO_NAME) for name in place.names(encounter)],
-    ]
+    facts, end = [visit], max(start, end)
+    if end != UNDATED:
+        facts += [pack_fact(ENCOUNTER, 0, end, 0, name, NO_NAME) for name in place.names(encounter)]
+    for inside in place.all_contained(encounter) if encounter.contained else ():
+        if isinstance(inside, r.Condition) and not reason_left_out(inside):
+            inside.recorded_date = _recorded(inside) or end_of(period)
+            facts += _condition(inside, place, book)
+    return facts
+
+
+def _recorded(condition: r.Condition) -> str | None:
+    return condition.recorded_date or condition.asserted_date or condition.date_recorded
 
 
 def _condition(condition: r.Condition, place: Place, book: Codebook) -> Facts:
     """An onset can be entered years later, and would leak into a window, so it comes last."""
-    day = last_day(condition.recorded_date or condition.asserted_date or condition.date_recorded)
+    day = last_day(condition.recorded_date or _recorded(condition))
     encounter = NO_NAME
     if day == UNDATED:
         onset = last_day(condition.onset_date_time or start_of(condition.onset_period))
@@ -80,17 +86,17 @@ def _result_date(result: r.Result) -> str | None:
 
 def _observation(observation: r.Observation, place: Place, book: Codebook) -> Facts:
     when = observation.effective_date_time or _result_date(observation)
-    code = book.number(bytes(observation.code), "Observation", _LAB)
-    if not observation.value_quantity and _denies_a_finding(observation, book, code):
-        code = book.placeholder("Observation", Domain.OBSERVATION, "finding is absent")
-    facts = [_event(observation, place, code, when, flag(observation))]
-    for component in observation.component or ():
-        code = book.number(bytes(component.code), "Observation", _LAB)
-        facts.append(_event(observation, place, code, when, flag(component)))
+    parts: tuple[r.Observation | r.Component, ...] = (observation, *(observation.component or ()))
+    facts = []
+    for part in parts:
+        code = book.number(bytes(part.code), "Observation", _LAB)
+        if not part.value_quantity and _denies_a_finding(part, book, code):
+            code = book.placeholder("Observation", Domain.OBSERVATION, "finding is absent")
+        facts.append(_event(observation, place, code, when, flag(part)))
     return facts
 
 
-def _denies_a_finding(observation: r.Observation, book: Codebook, code: int) -> bool:
+def _denies_a_finding(observation: r.Observation | r.Component, book: Codebook, code: int) -> bool:
     """A negative test was still done, but a disease with the value "absent" is not that disease."""
     recorded = book.codes[code]
     if not (recorded.domain is _DIAGNOSIS or _is_snomed(recorded)):
@@ -237,10 +243,12 @@ def _served(item: r.ClaimItem) -> str:
 
 def _billed(claim: r.Claim) -> str | None:
     """Diagnoses are coded at discharge, so they take the end of the billed period."""
-    end, created = end_of(claim.billable_period), claim.created
-    if end and created and (start_of(claim.billable_period) or "") <= created < end:
+    period, created = claim.billable_period or r.Period(), claim.created
+    last_item = max(map(_served, claim.item or ()), default="")
+    # Some payers bill a year ahead. A claim that has items after its `created` was opened, not coded, then.
+    if period.end and created and max(period.start or "", last_item)[:DATE_LENGTH] <= created < period.end:
         return created
-    return end or max(map(_served, claim.item or ()), default="") or created
+    return period.end or max(period.start or "", last_item) or created
 
 
 def _is_snomed(code: SourceCode) -> bool:

@@ -2,7 +2,9 @@
 
 import codecs
 import gzip
+import lzma
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -12,6 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
 from phenorisk.errors import InputError
+from phenorisk.fhir_adapter.resources import RECORD_TYPES
 
 # Small enough to stay in the processor's cache between being read and being decoded.
 BLOCK_BYTES = 2**19
@@ -26,7 +29,9 @@ _JSON_SUFFIXES = {".json", *_LINE_SUFFIXES}
 _OTHER_ARCHIVES = {".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"}
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _HEAD_BYTES = 2**16
-NOT_FHIR, EMPTY = "not FHIR: passed over", "empty, as a failed export can leave"
+_JSON_START = re.compile(rb"(\[\s*)?\{")
+_UTF16_JSON_START = re.compile(rb"(\xff\xfe|\xfe\xff\0)[\[{]")
+_NOT_FOR_RECORDS = re.compile(r"error|outcome|deleted|(?<![a-z])log", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -58,14 +63,20 @@ class Block:
 
 @dataclass
 class _Allowance:
-    """What one file on disk may still unpack to, through however many layers."""
+    """What one file on disk may unpack to, through however many layers, for as far as it has been read."""
 
     file: Path
-    left: int
+    position: Callable[[], int]
+    reached: int = 0
+    spent: int = 0
 
     def spend(self, size: int) -> None:
-        self.left -= size
-        if self.left < 0:
+        self.require(size)
+        self.spent += size
+
+    def require(self, size: int) -> None:
+        self.reached = max(self.reached, self.position())
+        if self.spent + size > _FREE_EXPANSION + MAX_EXPANSION * self.reached:
             raise InputError(
                 f"{self.file} unpacks to over {MAX_EXPANSION} times its size, which no real export does. "
                 "If it is one, unpack it and give the folder."
@@ -97,14 +108,22 @@ def unpacked_size(files: list[Path]) -> int:
     return sum(sizes)
 
 
-def blocks(file: Path, pass_over: Callable[[str], None]) -> Iterator[Block]:
-    """`pass_over` is told why, of each file that has nothing to read."""
+def blocks(file: Path, pass_over: Callable[[str, bool], None]) -> Iterator[Block]:
+    """`pass_over` is given each file that has nothing to read, and whether it is empty."""
     with _reading(str(file)):
         if not file.is_file():
             raise InputError(f"{file} is not a regular file.")
-        allowance = _Allowance(file, _FREE_EXPANSION + MAX_EXPANSION * file.stat().st_size)
         with file.open("rb") as stream:
-            yield from _Unpacker(allowance, pass_over).blocks(stream, str(file), 0)
+            yield from _Unpacker(_Allowance(file, stream.tell), pass_over).blocks(stream, str(file), 0)
+
+
+def is_meant_for_records(file: str, is_empty: bool) -> bool:
+    """Of a file that holds none: whether it looks like what a failed download leaves."""
+    name = PurePosixPath(file.removesuffix(".gz"))
+    is_json = name.suffix.lower() in _JSON_SUFFIXES
+    if _NOT_FOR_RECORDS.search(name.name) or not (is_json or name.suffix[1:].isdigit() or not name.suffix):
+        return False
+    return (is_empty and is_json) or any(kind in name.name for kind in RECORD_TYPES)
 
 
 def _is_clutter(name: str) -> bool:
@@ -115,18 +134,18 @@ def _is_clutter(name: str) -> bool:
 def _reading(name: str) -> Iterator[None]:
     try:
         yield
-    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile):
+    except (EOFError, UnicodeError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile):
         raise InputError(f"{name} is cut short or damaged. Copy or export it again.") from None
     except NotImplementedError:
         raise InputError(f"{name} is compressed in a way that cannot be read. Unpack it first.") from None
     except OSError as error:
-        raise InputError(f"Cannot read {name}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {name}: {error.strerror or 'it is damaged'}.") from None
 
 
 @dataclass(frozen=True)
 class _Unpacker:
     allowance: _Allowance
-    pass_over: Callable[[str], None]
+    pass_over: Callable[[str, bool], None]
 
     def blocks(self, stream: IO[bytes], name: str, depth: int) -> Iterator[Block]:
         """Goes by content, since exports come with any names, or none."""
@@ -135,18 +154,17 @@ class _Unpacker:
         suffixes = {suffix.lower() for suffix in PurePosixPath(name).suffixes[-2:]}
         if head.startswith((_GZIP, _ZIP)) and depth > MAX_ZIP_DEPTH:
             raise InputError(f"{name} is inside more than {MAX_ZIP_DEPTH} archives.")
-        if not head:
-            self.pass_over(EMPTY if suffixes & _JSON_SUFFIXES else NOT_FHIR)
+        text = head.removeprefix(codecs.BOM_UTF8).lstrip()
+        if not text and len(head) < _HEAD_BYTES:
+            self.pass_over(name, True)
+        elif _UTF16_JSON_START.match(head):
+            raise InputError(f"{name} is UTF-16. Save it as UTF-8, which FHIR requires.")
         elif head.startswith(_GZIP):
             with gzip.open(stream) as unpacked:
                 yield from self.blocks(cast(IO[bytes], unpacked), name, depth + 1)
         elif head.startswith(_ZIP):
             yield from self._members(stream, name, depth)
-        elif (text := head.removeprefix(codecs.BOM_UTF8).lstrip()).startswith(
-            b"{"
-        ) or suffixes & _JSON_SUFFIXES:
-            if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                raise InputError(f"{name} is UTF-16. Save it as UTF-8, which FHIR requires.")
+        elif _JSON_START.match(text) or suffixes & _JSON_SUFFIXES:
             stream.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
             yield from self._json(stream, name, depth, _is_lines(text, bool(suffixes & _LINE_SUFFIXES)))
         elif text.startswith(b"<") and b'xmlns="http://hl7.org/fhir"' in text:
@@ -156,7 +174,7 @@ class _Unpacker:
                 f"{name} is not a zip, or gzipped JSON. Unpack it, or move it out of the source."
             )
         else:
-            self.pass_over(NOT_FHIR)
+            self.pass_over(name, False)
 
     def _members(self, stream: IO[bytes], name: str, depth: int) -> Iterator[Block]:
         with zipfile.ZipFile(stream) as archive:
@@ -167,7 +185,7 @@ class _Unpacker:
             ]
             if any(member.flag_bits & 1 for member in members):
                 raise InputError(f"{name} is encrypted. Unpack it, and give the folder.")
-            self.allowance.spend(sum(member.file_size for member in members))
+            self.allowance.require(sum(member.file_size for member in members))
             for member in members:
                 inner = f"{name}/{member.filename}"
                 with _reading(inner), archive.open(member) as unpacked:
@@ -175,8 +193,7 @@ class _Unpacker:
 
     def _json(self, stream: IO[bytes], name: str, depth: int, is_lines: bool) -> Iterator[Block]:
         if not is_lines:
-            if (data := self._read(stream.read, name, b"", lambda _: False)).strip():
-                yield Block(name, data, False)
+            yield Block(name, self._read(stream.read, name, b"", lambda _: False), False)
         elif depth:
             yield from self._lines(stream, name)
         else:

@@ -20,6 +20,9 @@ from phenorisk.records.layout import NEVER, UNDATED, Days
 from phenorisk.vocabularies.codes import Domain
 
 OTHER_SERVER = "left out: refers to a Patient of that id on another server"
+NOBODY = "left out: not a known person"
+# This many records of one type may simply be those of patients who are not in the source.
+_STRAYS = 100
 
 
 class Linker:
@@ -36,6 +39,7 @@ class Linker:
         self._numbers = np.array(numbers, np.uint64)
         self.codes = [decode_code(codes[number]) for number in numbers]
         self._is_visit = np.array([code.domain is Domain.VISIT for code in self.codes], bool)
+        self._has_person = np.zeros(len(numbers), bool)
         # For each person, of their events and then of their Encounters.
         self._first = np.full(2 * len(people.patients), NEVER, np.int32)
         self._last = np.full(2 * len(people.patients), UNDATED, np.int32)
@@ -59,10 +63,26 @@ class Linker:
         )
         return person, first[person, by_encounters], last[person, by_encounters]
 
+    def gaps(self) -> list[str]:
+        """After `events`: the types whose references, in more than a few strays, all lead to nobody."""
+        linked = {code.table for code, has in zip(self.codes, self._has_person, strict=True) if has}
+        people = len(self._people.patients)
+        return [
+            f"No {table} leads to a Patient in the source. Check their references, and fhir_base."
+            for table in sorted({code.table for code in self.codes} - linked)
+            if self._notes[table, OTHER_SERVER] > people or self._notes[table, NOBODY] > max(people, _STRAYS)
+        ]
+
     def _linked(self, by_key: Piles) -> Iterator[Rows]:
         encounters, medications = self._piles("encounter"), self._piles("subject")
         undated, uncoded = self._piles("encounter"), self._piles("medication")
-        for rows, dropped in in_parallel(partial(_latest, by_key), range(by_key.count)):
+        for rows, dropped, moved in in_parallel(partial(self._latest, by_key), range(by_key.count)):
+            if moved:
+                self._skips.add(
+                    "Some resources have one id under two patients, and the later copy would erase the "
+                    "other. If the source holds exports of several servers, run each on its own.",
+                    moved,
+                )
             self._notes["any", "earlier version, repeat or deleted: the latest counts"] += dropped
             unclear = rows.compress(rows["kind"] == UNCLEAR_CLAIM_LINE)
             self._count(unclear, "left out: an item coded in SNOMED")
@@ -74,6 +94,7 @@ class Linker:
             encounters.add(ends)
             self._observe(ends, np.ones(len(ends), bool))
             is_event, needs_date = rows["kind"] == EVENT, rows["encounter"] != NO_NAME
+            self._has_person[np.searchsorted(self._numbers, rows["code"][is_event])] = True
             undated.add(rows.compress(is_event & needs_date))
             yield _coded_already(rows.compress(is_event & ~needs_date), uncoded)
         for rows in self._dated(undated, encounters):
@@ -82,6 +103,20 @@ class Linker:
             uncoded, waiting = self._piles("medication"), uncoded
             for rows in _coded(waiting, medications):
                 yield _coded_already(rows, uncoded) if depth else rows
+
+    def _latest(self, by_key: Piles, pile: int) -> tuple[Rows, int, int]:
+        """The rows that count, how many events do not, and how many resources changed patient."""
+        rows = joined(list(by_key.read(pile)))
+        kept, moved = latest(rows, self._whose)
+        dropped = np.count_nonzero(rows["kind"] == EVENT) - np.count_nonzero(kept["kind"] == EVENT)
+        return kept, int(dropped), moved
+
+    def _whose(self, rows: Rows) -> NDArray[np.int32]:
+        reference, name = self._people.names.find(rows["subject"], rows["server"])
+        person = np.full(len(rows), -1, np.int32)
+        person[reference] = self._people.named[name]
+        person[rows["kind"] == MEDICATION] = -1
+        return person
 
     def _of_known_people(self, rows: Rows) -> Rows:
         people = self._people
@@ -103,7 +138,7 @@ class Linker:
         unknown = rows.compress((rows["person"] < 0) & (rows["kind"] == EVENT))
         elsewhere = np.zeros(len(unknown), bool)
         elsewhere[people.names.named(unknown["subject"])[0]] = True
-        self._count(unknown.compress(~elsewhere), "left out: not a known person")
+        self._count(unknown.compress(~elsewhere), NOBODY)
         self._count(unknown.compress(elsewhere), OTHER_SERVER)
         return rows.compress((rows["person"] >= 0) & ~unclear)
 
@@ -130,13 +165,6 @@ class Linker:
             np.searchsorted(self._numbers, numbers).tolist(), counts.tolist(), strict=True
         ):
             self._notes[self.codes[code].table, rule] += count
-
-
-def _latest(by_key: Piles, pile: int) -> tuple[Rows, int]:
-    """The rows that count, and how many events do not."""
-    rows = joined(list(by_key.read(pile)))
-    kept = latest(rows)
-    return kept, int(np.count_nonzero(rows["kind"] == EVENT) - np.count_nonzero(kept["kind"] == EVENT))
 
 
 def _coded_already(rows: Rows, uncoded: Piles) -> Rows:

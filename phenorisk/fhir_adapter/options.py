@@ -35,6 +35,12 @@ class FhirOptions(BaseModel):
         description="How many unreadable FHIR records may be skipped. Each may lower someone's score.",
         examples=[10],
     )
+    allow_partial: bool = Field(
+        False,
+        description="Score FHIR files that show signs of missing records, such as an empty file or a missing "
+        "page. Someone who has the disease may then be listed as undiagnosed.",
+        examples=[True],
+    )
     bulk_client_id: str | None = Field(
         None, description="The client id that the Bulk Data server registered.", examples=["phenorisk"]
     )

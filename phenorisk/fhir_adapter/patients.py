@@ -36,6 +36,7 @@ class PatientCopy(Struct, frozen=True, gc=False, array_like=True):
     race: str | None = None
     ethnicity: str | None = None
     replaced_by: int = NO_NAME
+    replaces: tuple[int, ...] = ()
     deleted: bool = False
 
 
@@ -44,6 +45,10 @@ def patient_copy(patient: r.Patient, id_: str, place: Place, version: int, updat
     survivor = next(
         (link.other for link in patient.link or () if link.type in ("replaced-by", "replace")), None
     )
+    replaced_by = place.name_of(survivor, "Patient")
+    # By id alone, since a survivor often carries the identifiers of the Patients that it replaced.
+    earlier = (link.other for link in patient.link or () if link.type == "replaces")
+    replaces = {place.name_of(other, "Patient") for other in earlier if other and other.reference}
     # A search for an identifier may leave out its system.
     any_system = (r.Identifier(value=one.value) for one in patient.identifier or ())
     return PatientCopy(
@@ -59,7 +64,8 @@ def patient_copy(patient: r.Patient, id_: str, place: Place, version: int, updat
         death=last_day(patient.deceased_date_time) if dead else NEVER,
         race=_category(patient, "us-core-race", _RACES),
         ethnicity=_category(patient, "us-core-ethnicity", _ETHNICITIES),
-        replaced_by=place.name_of(survivor, "Patient"),
+        replaced_by=replaced_by,
+        replaces=tuple(sorted(replaces - {NO_NAME, replaced_by, *place.names(patient)})),
     )
 
 

@@ -3,10 +3,11 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
 from phenorisk.errors import InputError
@@ -52,7 +53,7 @@ def find_people(copies: Iterable[PatientCopy], base: str | None, notes: Notes, s
         by_id[copy.id].add(copy)
     everyone = [person for group in by_id.values() for person in _people_with_id(group, base, notes, skips)]
     kept = sorted(
-        (person for person in _merged(everyone, notes) if _is_usable(person.patient, notes)),
+        (person for person in _merged(_with_survivors(everyone), notes) if _is_usable(person.patient, notes)),
         key=lambda person: person.person_id,
     )
     ids = np.array([person.person_id for person in kept], np.int64)
@@ -68,10 +69,10 @@ def _people_with_id(
     copies: set[PatientCopy], base: str | None, notes: Notes, skips: Skips
 ) -> Iterator[_Person]:
     servers = {copy.server for copy in copies} - {UNKNOWN_SERVER}
-    apart = len(servers) > 1 and not all(_plainly_one_person(*pair) for pair in combinations(copies, 2))
+    apart = len(servers) > 1 and not all(_plainly_one_person(*pair) for pair in _pairs(copies))
     for server in {copy.server for copy in copies} if apart else [None]:
         group = [copy for copy in copies if server in (None, copy.server)]
-        if any(_are_two_people(*pair) for pair in combinations(group, 2)):
+        if any(_are_two_people(*pair) for pair in _pairs(group)):
             skips.add(
                 "Two different people have one Patient id, so their records cannot be told apart. If the "
                 "source holds exports of several servers, run each on its own."
@@ -85,6 +86,16 @@ def _people_with_id(
         names = {name for copy in group if _order(copy) == _order(patient) for name in copy.names}
         name = f"{server}\n{patient.id}" if apart else patient.id
         yield _Person(person_id(name, base), patient, {(name, home) for name in names for home in homes})
+
+
+def _pairs(copies: Iterable[PatientCopy]) -> Iterator[tuple[PatientCopy, PatientCopy]]:
+    """Not every pair, since a feed with a Bundle for each visit has thousands of copies of one Patient."""
+    ordered = sorted(copies, key=lambda copy: (_order(copy), copy.birth, copy.sex, repr(copy)))
+    yield from pairwise(ordered)
+    # A copy that lacks one of these must not keep apart the two on either side of it.
+    yield from pairwise(copy for copy in ordered if copy.birth != NEVER)
+    yield from pairwise(copy for copy in ordered if copy.sex != Sex.UNKNOWN)
+    yield from pairwise(copy for copy in ordered if copy.identifiers)
 
 
 def _order(copy: PatientCopy) -> tuple[int, float]:
@@ -113,15 +124,36 @@ def _plainly_one_person(one: PatientCopy, other: PatientCopy) -> bool:
 
 
 def _are_two_people(one: PatientCopy, other: PatientCopy) -> bool:
-    """A later version may correct the birth date or sex, but not while it changes every identifier."""
-    differ = (one.birth != other.birth and NEVER not in (one.birth, other.birth)) or (
+    """A later version may correct the birth date or the sex; both, only if it keeps an identifier."""
+    differences = (one.birth != other.birth and NEVER not in (one.birth, other.birth)) + (
         one.sex != other.sex and Sex.UNKNOWN not in (one.sex, other.sex)
     )
     in_order = one.version != other.version if one.version and other.version else one.updated != other.updated
-    strangers = bool(one.identifiers and other.identifiers) and set(one.identifiers).isdisjoint(
-        other.identifiers
-    )
-    return differ and (strangers or not in_order)
+    unrelated = set(one.identifiers).isdisjoint(other.identifiers)
+    differences += unrelated and bool(one.identifiers and other.identifiers)
+    return differences > 1 and unrelated if in_order else differences > 0
+
+
+def _with_survivors(everyone: list[_Person]) -> list[_Person]:
+    """Some servers record a merger only in the survivor, as `replaces`, and no longer export the other."""
+    claims = defaultdict(list)
+    for person in everyone:
+        for name in person.patient.replaces:
+            claims[name, person.patient.server].append(person)
+    present = {name for person in everyone for name, _ in person.names} if claims else set()
+    for (name, server), survivors in claims.items():
+        for survivor in survivors if name not in present else ():
+            survivor.names.add((name, server))
+
+    def told(person: _Person) -> _Person:
+        survivors = claims.get((hashed(person.patient.id), person.patient.server), [])
+        if len(survivors) != 1 or person.patient.replaced_by:
+            return person
+        return replace(
+            person, patient=structs.replace(person.patient, replaced_by=hashed(survivors[0].patient.id))
+        )
+
+    return list(map(told, everyone))
 
 
 def _merged(everyone: list[_Person], notes: Notes) -> Iterator[_Person]:

@@ -14,6 +14,20 @@ class Unreadable(Exception):
     """Its text completes "This record ...", and holds nothing from the record."""
 
 
+def refuse_gaps(gaps: list[str], allowed: bool) -> None:
+    """A gap is a sign that an unknown number of records is missing, which max_skipped cannot cover."""
+    if not gaps:
+        return
+    listed = "\n".join(gaps[:SHOWN] + [f"And {len(gaps) - SHOWN:,} more."] * (len(gaps) > SHOWN))
+    if not allowed:
+        raise InputError(
+            f"The source seems to be partial, so someone with a disease could be listed as undiagnosed.\n"
+            f"{listed}\nComplete the source. If nothing is missing, remove the files named or set "
+            "allow_partial."
+        )
+    logger.warning("The source seems to be partial, so it is scored only with allow_partial.\n%s", listed)
+
+
 @dataclass
 class Skips:
     allowed: int
@@ -27,7 +41,7 @@ class Skips:
         if len(self.messages) < SHOWN:
             self.messages.append(message)
         if not self.report_all:
-            self._enforce([message])
+            self._enforce(self.messages[-1:])
 
     def close(self) -> None:
         self._enforce(self.messages)

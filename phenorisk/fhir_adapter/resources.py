@@ -9,6 +9,8 @@ from typing import get_args
 from msgspec import Raw, Struct
 
 ABSENT = Raw()
+# A server that stops early may call that a mere warning.
+_CUT_SHORT = ("incomplete", "too-costly", "timeout")
 
 
 class Element(Struct, rename="camel", gc=False):
@@ -127,6 +129,8 @@ class Condition(Clinical):
 class Component(Element):
     code: Raw = ABSENT
     value_quantity: Raw = ABSENT
+    value_boolean: bool | None = None
+    value_codeable_concept: Raw = ABSENT
     interpretation: Raw = ABSENT
     reference_range: Raw = ABSENT
 
@@ -260,6 +264,8 @@ class Entry(Element):
     resource: Raw = ABSENT
     request: Request | None = None
     response: Response | None = None
+    content: Raw = ABSENT
+    """Where DSTU1 has the resource."""
 
 
 class Link(Element):
@@ -282,7 +288,7 @@ class OperationOutcome(Resource):
 
     @property
     def failed(self) -> bool:
-        return any(issue.severity in ("error", "fatal") for issue in self.issue or ())
+        return any(one.severity in ("error", "fatal") or one.code in _CUT_SHORT for one in self.issue or ())
 
 
 class Unread(Element):
@@ -293,6 +299,25 @@ class Unread(Element):
     # These show that it was meant to be a resource.
     entry: Raw = ABSENT
     subject: Raw = ABSENT
+    # These are a Bulk Data manifest's.
+    transaction_time: Raw = ABSENT
+    output: Raw = ABSENT
+
+
+class ListedFile(Element):
+    url: str
+    type: str | None = None
+    count: int | None = None
+
+
+class Manifest(Element):
+    output: list[ListedFile] | None = None
+    requires_access_token: bool = False
+    transaction_time: str | None = None
+    deleted: list[ListedFile] | None = None
+    error: list[ListedFile] | None = None
+    outcome: list[ListedFile] | None = None
+    link: list[Link] | None = None
 
 
 Record = (

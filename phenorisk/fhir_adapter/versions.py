@@ -1,25 +1,35 @@
 """Where a resource is there more than once, the latest version counts, in whatever order they came."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
 from phenorisk.fhir_adapter.rows import ROW, WITHDRAWN, Rows, joined
 
 _WHOLE_ROW = np.dtype((np.void, ROW.itemsize))
+Whose = Callable[[Rows], NDArray[np.int32]]
+"""Each row's person, or -1."""
 
 
-def latest(rows: Rows) -> Rows:
-    """`rows` has every row of each key in it. Withdrawn resources go, and repeated rows count once."""
+def latest(rows: Rows, whose: Whose) -> tuple[Rows, int]:
+    """The rows that count, and the number of resources whose latest version is another person's.
+
+    `rows` has every row of each key in it. Withdrawn resources go, and repeated rows count once.
+    """
     order = np.argsort(rows["key"])
     key = rows["key"][order]
     shared = np.zeros(len(rows), bool)
     same = np.flatnonzero(key[1:] == key[:-1])
     shared[order[same]] = shared[order[same + 1]] = True
     alone = rows.compress(~shared & (rows["kind"] != WITHDRAWN))
-    return joined([alone, _latest_of_several(rows.compress(shared))]) if len(same) else alone
+    if not len(same):
+        return alone, 0
+    kept, moved = _latest_of_several(rows.compress(shared), whose)
+    return joined([alone, kept]), moved
 
 
-def _latest_of_several(rows: Rows) -> Rows:
+def _latest_of_several(rows: Rows, whose: Whose) -> tuple[Rows, int]:
     rows = np.unique(rows.view(_WHOLE_ROW)).view(ROW)
     resource = _resources(rows)
     # Version counters decide if every copy has one, and then the time of the update.
@@ -30,7 +40,14 @@ def _latest_of_several(rows: Rows) -> Rows:
     # Copies that nothing puts in order all count, unless one of the same patient takes it back.
     withdrawn = newest & (rows["kind"] == WITHDRAWN)
     of_patient = resource.astype(np.uint64) ^ rows["subject"]
-    return rows.compress(newest & ~np.isin(of_patient, of_patient[withdrawn]))
+    moved = 0 if newest.all() else _moved(resource, newest, whose(rows))
+    return rows.compress(newest & ~np.isin(of_patient, of_patient[withdrawn])), moved
+
+
+def _moved(resource: NDArray[np.intp], newest: NDArray[np.bool_], person: NDArray[np.int32]) -> int:
+    pair, known = resource << 32 | person + 1, person >= 0
+    lost = known & ~np.isin(pair, pair[newest]) & np.isin(resource, resource[newest & known])
+    return len(np.unique(resource[lost]))
 
 
 def _resources(rows: Rows) -> NDArray[np.intp]:

@@ -56,6 +56,7 @@ def show(settings: Settings, text: str) -> Description:
     phenotype = _phenotypes(settings).find(text)
     knowledge = read_knowledge(settings)
     with private_folder(settings) as work:
+        settings = settings.model_copy(update={"allow_partial": True})
         snapshot = extract(settings, work) if settings.omop or settings.fhir else None
         terminology = knowledge.terminology(snapshot)
         people, recorded = _site_counts(snapshot, terminology, phenotype) if snapshot else (None, Counter())

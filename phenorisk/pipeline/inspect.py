@@ -9,6 +9,6 @@ from phenorisk.pipeline.settings import Settings
 def inspect(settings: Settings) -> Coverage:
     knowledge = read_knowledge(settings)
     with private_folder(settings) as work:
-        snapshot = extract(settings, work)
+        snapshot = extract(settings.model_copy(update={"allow_partial": True}), work)
         terminology = knowledge.terminology(snapshot)
         return coverage(snapshot, knowledge.features(snapshot, terminology), terminology, settings.limit)

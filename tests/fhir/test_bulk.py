@@ -6,6 +6,7 @@ from email.utils import formatdate
 from pathlib import Path
 from types import SimpleNamespace
 
+import httpx
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
@@ -193,6 +194,8 @@ def test_a_partial_success_is_refused_but_a_warning_is_not(server, inspect, scor
         ("/fhir/$export", Reply(400, outcome(code="not-supported")), "Check bulk_types"),
         ("/fhir/.well-known/smart-configuration", Reply(404), "set bulk_token_url"),
         ("/token", Reply(400, {"error": "invalid_scope"}), "invalid_scope"),
+        ("/token", Reply(200, {"access_token": "Zebedee\u00e9"}), "did not answer with a token"),
+        ("/status", Reply(503, headers={"Retry-After": f"1 Jan {10**20} 00:00:00 GMT"}), "HTTP 503"),
     ],
 )
 def test_a_failed_export_says_which_step_failed(server, inspect, path, reply, message):
@@ -280,3 +283,48 @@ def test_wrong_keys_and_urls_are_refused_without_showing_them(cli, server, inspe
 def test_plain_http_is_for_loopback_alone():
     with pytest.raises(InputError, match="needs an https"):
         safe_url("http://ehr.example.org/fhir")
+    with pytest.raises(InputError, match="needs an https"):
+        safe_url("http://127.0.0.1/file", httpx.URL("https://ehr.example.org/fhir"))
+
+
+@pytest.mark.parametrize("url", ["https://ehr.example.org:99999/fhir", "https://xn--/fhir"])
+def test_a_url_that_names_no_server_is_refused(url):
+    with pytest.raises(InputError, match="cannot be read"):
+        safe_url(url)
+
+
+@pytest.mark.parametrize("path", ["/fhir/$export", "/status"])
+def test_an_origin_reached_by_a_redirect_cannot_ask_for_the_token(server, inspect, path):
+    other = BulkServer()
+    other.files = FILES
+    moved = Reply(307, headers={"Location": other.origin + path})
+    server.faults[path].append(moved)
+    refused = inspect()
+    assert refused.code == 2 and "redirects to another origin" in refused.err
+    other.needs_token = False
+    server.faults["/status"].append(Reply(307, headers={"Location": f"{other.origin}/status"}))
+    assert inspect().json["events"] == EVENTS
+    other.close()
+    assert not any("Authorization" in seen.headers for seen in other.seen)
+
+
+def test_an_export_that_cannot_be_resumed_is_ended(server, inspect):
+    server.faults["/status"].append(Reply(202, headers={"Retry-After": 10**6}))
+    assert inspect().code == 2 and server.requests("/status", "DELETE")
+    server.seen = []
+    interrupt(server, inspect)
+    assert not server.requests("/status", "DELETE")
+
+
+def test_an_empty_file_of_an_export_is_no_gap_but_an_error_inside_a_file_is(server, score):
+    server.files["none"] = []
+    assert score().code == 0
+    server.files["b"] = [outcome(), *FILES["b"]]
+    refused = score()
+    assert refused.code == 2 and "holds an error" in refused.err
+
+
+def test_a_warning_that_the_export_is_incomplete_makes_it_partial(server, inspect):
+    server.files["outcomes"] = [outcome("warning", "incomplete")]
+    server.manifest = {"error": [server.link("outcomes")]}
+    assert "export is partial" in inspect().err

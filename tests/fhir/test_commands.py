@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests import population, published
-from tests.fhir.samples import concept, condition, encounter, ndjson, order, patient, to
+from tests.fhir.samples import coding, concept, condition, encounter, ndjson, order, patient, to
 
 OPTIONS = ("--as-of", "2021-01-01", "--phenotype", "ckd", "--no-validate")
 
@@ -105,3 +105,21 @@ def test_a_typed_source_replaces_the_one_in_the_file(cli, knowledge):
 def test_a_wrong_source_is_refused(cli, knowledge, options, message):
     refused = cli("inspect", *options)
     assert refused.code == 2 and message in refused.err
+
+
+def test_a_partial_source_is_not_scored_unless_the_settings_allow_it(cli, knowledge):
+    Path("export").mkdir()
+    Path("site.ndjson").rename("export/site.ndjson")
+    Path("export/Condition.ndjson").touch()
+    refused = cli("run", "--fhir", "export", *knowledge, *OPTIONS)
+    assert refused.code == 2 and "allow_partial" in refused.err and not Path("phenorisk.duckdb").exists()
+    assert cli("phenotype", "show", "ckd", "--fhir", "export").code == 0
+    Path("phenorisk.toml").write_text("allow_partial = true")
+    assert cli("run", "--fhir", "export", *knowledge, *OPTIONS).code == 0
+
+
+def test_inspect_hides_free_text_under_a_standard_system(cli):
+    typed = {"coding": [coding("SNOMED", "Lives with Zebedee") | {"display": "Zebedee"}]}
+    Path("site.ndjson").write_bytes(ndjson(patient(), condition() | {"code": typed}))
+    shown = cli("inspect", "--fhir", "site.ndjson", "--json")
+    assert shown.json["unresolved"] and "zebedee" not in shown.out.lower()

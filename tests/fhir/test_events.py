@@ -260,7 +260,11 @@ def test_a_disease_observed_to_be_absent_is_not_that_disease_but_a_negative_test
         patient(),
         observed("SNOMED:709044004", valueBoolean=False),
         observed("ICD10CM:J44.9", valueCodeableConcept=concept("SNOMED:2667000")),
-        observed("LOINC:5195-3", valueCodeableConcept=concept("SNOMED:260385009")),
+        observed(
+            "LOINC:5195-3",
+            valueCodeableConcept=concept("SNOMED:260385009"),
+            component=[{"code": concept("ICD10CM:N18.3"), "valueBoolean": False}],
+        ),
     )
     assert found.codes_and_dates == [("LOINC:5195-3", DAY), ("finding is absent", DAY)]
 
@@ -299,3 +303,27 @@ def test_a_patient_gives_sex_birth_death_and_race():
     }
     assert found.notes["Patient", "left out: no year of birth"] == 1
     assert found.notes["Patient", "left out: dead, with no date of death"] == 1
+
+
+def test_a_condition_inside_an_encounter_is_a_diagnosis():
+    inside = [
+        condition("ICD10CM:N18.3", "a", recordedDate=None, onsetDateTime="2001"),
+        condition("ICD10CM:I10", "b"),
+        condition("ICD10CM:J44.9", "c", verificationStatus=concept(":refuted")),
+    ]
+    found = read(patient(), encounter(contained=inside, diagnosis=[{"condition": to("#a")}]))
+    assert found.codes_and_dates == [("ICD10CM:I10", DAY), ("ICD10CM:N18.3", "2019-01-05")]
+
+
+@pytest.mark.parametrize(
+    ("elements", "expected"),
+    [
+        ({"billablePeriod": {"start": DAY}}, "2020-03-20"),
+        ({"billablePeriod": PERIOD, "created": DAY}, PERIOD["end"]),
+        ({"billablePeriod": PERIOD, "created": "2020-03-20"}, "2020-03-20"),
+    ],
+)
+def test_a_claim_s_diagnosis_is_not_dated_before_its_last_item(elements, expected):
+    diagnosis = [{"diagnosisCodeableConcept": concept("ICD10CM:I10")}]
+    claim = about("Claim", diagnosis=diagnosis, item=[{"servicedDate": "2020-03-20"}], **elements)
+    assert read(patient(), claim).codes_and_dates == [("ICD10CM:I10", expected)]

@@ -9,8 +9,20 @@ from pathlib import Path
 
 import pytest
 
+from phenorisk.errors import InputError
 from phenorisk.fhir_adapter import files
-from tests.fhir.samples import DAY, bundle, condition, ndjson, patient, read_source, resource
+from tests.fhir.samples import (
+    DAY,
+    bundle,
+    condition,
+    encounter,
+    ndjson,
+    order,
+    patient,
+    read_source,
+    resource,
+    to,
+)
 
 SECRET = "Zebedee"
 GOOD = (patient(), condition())
@@ -18,9 +30,9 @@ LINES = ndjson(*GOOD)
 PRETTY = json.dumps(bundle(*GOOD), indent=2).encode()
 
 
-def zipped(members):
+def zipped(members, method=zipfile.ZIP_DEFLATED):
     stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(stream, "w", method) as archive:
         for name, content in members.items():
             archive.writestr(name, content)
     return stream.getvalue()
@@ -42,15 +54,30 @@ def folder(contents):
     return "source"
 
 
+def page(*entries, **links):
+    return ndjson(bundle(*entries, link=[{"relation": name, "url": url} for name, url in links.items()]))
+
+
+def manifest(count, **elements):
+    listed = [{"type": kind, "url": kind, "count": count} for kind in ("Condition", "Device")]
+    return json.dumps({"transactionTime": DAY, "output": listed} | elements, indent=1).encode()
+
+
 FORMS = {
     "windows": {"a.NDJSON": b"\xef\xbb\xbf" + LINES.replace(b"\n", b"\r\n\r\n").rstrip()},
-    "no suffix": {"deep/Observation": PRETTY, "LICENSE.txt": b"Some terms", "empty.ndjson": b""},
+    "no suffix": {"deep/Observation": PRETTY, "LICENSE.txt": b"Some terms", "_SUCCESS": b""},
     "lines named json": {"a.json": LINES},
     "document named ndjson": {"a.ndjson": PRETTY},
     "single resources": {
         f"{number}.json": json.dumps(one, indent=1).encode() for number, one in enumerate(GOOD)
     },
     "array": {"a.json": json.dumps(GOOD).encode()},
+    "array with no suffix": {"a": json.dumps(GOOD).encode()},
+    "every page": {
+        "1": page(GOOD[0], self="Patient/p/$everything", next="page/?at=a%3Ab&size=1"),
+        "2": page(GOOD[1], self="page?size=1&at=a:b", previous="page?at=0"),
+    },
+    "with a manifest": {"a": LINES, "manifest.json": manifest(1), "errors.ndjson": b"", "Patient.csv": b"id"},
     "gzip": {"a.json.gz": gzip.compress(b"\xef\xbb\xbf" + PRETTY)},
     "zip": {"a.zip": zipped({"x/a.ndjson.gz": gzip.compress(LINES), "__MACOSX/x/._a.json": b"\0\5"})},
     "zip in zip": {"a.zip": zipped({"b.zip": zipped({"a.json": PRETTY})})},
@@ -102,6 +129,7 @@ BROKEN = {
         "b.json": PRETTY.replace(b"Bundle", b"BUNDLE"),
     },
     "b.json, line 1: the record has no resourceType": {"a": LINES, "b.json": ndjson({"entry": []})},
+    "is a DSTU1 Bundle": {"a": LINES + ndjson(bundle(entry=[{"content": condition(id_="old")}]))},
     "inside more than 8 bundles": {"a.ndjson": LINES + ndjson(nested(9))},
     "b.json, line 10: the record is cut short": {"a": LINES, "b.json": b"\n".join(PRETTY.splitlines()[:10])},
     "b.json, line 9: the record is not valid JSON": {
@@ -119,6 +147,10 @@ DAMAGED = {
     "b.ndjson.gz is cut short": {"b.ndjson.gz": gzip.compress(LINES)[:-10]},
     "a.zip is cut short or damaged": {"a.zip": zipped({"a.ndjson": LINES})[:-30]},
     "is UTF-16": {"a.json": PRETTY.decode().encode("utf-16")},
+    "b.txt is UTF-16": {"a": LINES, "b.txt": LINES.decode().encode("utf-16")},
+    "a.ndjson is cut short or damaged": {
+        "a.zip": (whole := zipped({"a.ndjson": LINES}, zipfile.ZIP_LZMA))[:50] + b"\xff" * 9 + whole[59:]
+    },
     "is FHIR in XML": {"a": LINES, "a.xml": b'<Patient xmlns="http://hl7.org/fhir"/>'},
     "a.tar.gz is not a zip": {"a": LINES, "a.tar.gz": tarred()},
     "inside more than 3 archives": {"a.zip": zips(5)},
@@ -169,11 +201,65 @@ def test_a_line_or_document_past_the_limit_is_refused(cli, monkeypatch, start):
     assert refused.code == 2 and "over 1 MiB" in refused.err
 
 
-def test_signs_of_missing_records_are_warned_of(cli):
-    pages = bundle(link=[{"relation": "next", "url": "more"}], entry=[{"response": {"status": "500"}}])
-    warned = cli("inspect", "--fhir", folder({"a": LINES + ndjson(pages), "b.ndjson": b""}))
-    assert warned.code == 0
-    assert all(sign in warned.err for sign in ("has a next page", "reports an error", "empty"))
+def reported(severity, code):
+    return ndjson(resource("OperationOutcome", issue=[{"severity": severity, "code": code}]))
+
+
+GAPS = {
+    "b.ndjson is empty": {"b.ndjson": b""},
+    "b.ndjson.gz is empty": {"b.ndjson.gz": gzip.compress(b"\n")},
+    "long.ndjson is empty": {"long.ndjson": b"\n" * 2**17},
+    "Condition is empty": {"Condition": b""},
+    "Condition holds no FHIR": {"Condition": b"<html>Sign in</html>"},
+    "Condition.001.ndjson holds no FHIR": {"Condition.001.ndjson": ndjson({"message": "Unauthorized"})},
+    "b has a next page": {"b": page(self="Condition", next="Condition?page=2")},
+    "b has a previous page": {"b": page(self="Condition?page=2", previous="Condition")},
+    "b holds an error": {"b": ndjson(bundle(entry=[{"response": {"status": "500"}}]))},
+    "error.ndjson holds an error": {"error.ndjson": reported("error", "processing")},
+    "c holds an error": {"c": reported("warning", "too-costly")},
+    "m.json counts 3 resources, and the source has 2": {
+        "m.json": manifest(3),
+        "b": ndjson(resource("Device")),
+    },
+    "m.json lists error files": {"m.json": manifest(1, error=[{"url": "error.ndjson"}])},
+    "No MedicationRequest leads to a Patient": {
+        "b": ndjson(*(order(str(number), subject=to("Patient/mrn-7")) for number in range(101)))
+    },
+    "No Encounter leads to a Patient": {
+        "a": ndjson(
+            bundle(
+                *GOOD,
+                *(encounter(name, subject=to("https://b.example.org/Patient/p")) for name in "ef"),
+                base="https://a.example.org",
+            )
+        )
+    },
+}
+
+
+@pytest.mark.parametrize("sign", GAPS)
+def test_a_source_with_a_gap_can_be_inspected_but_is_scored_only_on_request(cli, sign):
+    source = folder({"a": LINES} | GAPS[sign])
+    with pytest.raises(InputError, match=sign):
+        read_source(source, max_skipped=1000)
+    assert len(read_source(source, allow_partial=True).events) == 1
+    inspected = cli("inspect", "--fhir", source)
+    assert inspected.code == 0 and sign in inspected.err
+
+
+def test_an_archive_is_refused_as_soon_as_it_is_out_of_proportion(monkeypatch):
+    monkeypatch.setattr(files, "_FREE_EXPANSION", 0)
+    Path("a.ndjson.gz").write_bytes(gzip.compress(b"\n" * 2**24) * 64)
+    unpacked = 0
+    with pytest.raises(InputError, match="500 times its size"):
+        for block in files.blocks(Path("a.ndjson.gz"), print):
+            unpacked += len(block.content)
+    assert unpacked < 2**27
+
+
+def test_a_skip_in_an_array_costs_that_record_alone():
+    listed = json.dumps([patient(), condition(id_="bad", recordedDate="soon"), condition()]).encode()
+    assert len(read_source(folder({"a.json": listed}), max_skipped=1).events) == 1
 
 
 def test_strict_lists_every_failure_without_the_values(cli):

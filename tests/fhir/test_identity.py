@@ -1,5 +1,6 @@
 """Whose a record is, and which version of it counts."""
 
+import time
 from pathlib import Path
 
 import pytest
@@ -102,6 +103,8 @@ def test_a_reference_to_another_server_is_not_ours(caplog):
     "pair",
     [
         (patient(), patient(birthDate="1960")),
+        (patient(identifier=[MRN]), patient(identifier=[MRN | {"value": "8"}])),
+        (patient(meta=meta("1")), patient(meta=meta("2"), birthDate="1960", gender="male")),
         (patient(meta=meta("1", "2020-01-01")), patient(meta=meta("1", "2021-01-01"), gender="male")),
         (
             patient(meta=meta("1"), identifier=[MRN]),
@@ -162,10 +165,8 @@ def test_a_replaced_patient_hands_over_its_records():
     ],
 )
 def test_the_latest_version_wins(earlier, later):
-    people = patient(meta=earlier, birthDate="1905"), patient(meta=later), patient("q")
-    found = read(
-        *people, condition("ICD10CM:J44.9", meta=earlier, subject=to("Patient/q")), condition(meta=later)
-    )
+    people = patient(meta=earlier, birthDate="1905"), patient(meta=later)
+    found = read(*people, condition("ICD10CM:J44.9", meta=earlier), condition(meta=later))
     assert found.events == HYPERTENSION and found.people["p"]["birth_date"].year == 1950
     error = {"verificationStatus": concept(":entered-in-error")}
     assert read(patient(), condition(meta=earlier), condition(meta=later, **error)).events == []
@@ -182,3 +183,27 @@ def test_a_deletion_removes_the_resource():
     gone = condition("ICD10CM:J44.9", "gone", meta=meta("4", "2020-01-01T00:00:00Z"))
     found = read(patient(), patient("q"), condition(), gone, bundle(type="transaction", entry=deletions))
     assert list(found.people) == ["p"] and found.events == HYPERTENSION
+
+
+def test_one_patient_s_record_does_not_erase_another_s_of_the_same_id():
+    people = patient(identifier=[MRN]), patient("q")
+    earlier, later = meta("1", "2020-01-01T00:00:00Z"), meta("1", "2021-01-01T00:00:00Z")
+    theirs = condition("ICD10CM:N18.3", meta=earlier, subject=to("Patient/q"))
+    with pytest.raises(InputError, match="one id under two patients"):
+        read(*people, theirs, condition(meta=later))
+    assert read(*people, theirs, condition(meta=later), max_skipped=1).events == HYPERTENSION
+    ours = condition("ICD10CM:N18.3", meta=earlier, subject={"identifier": MRN})
+    assert read(*people, ours, condition(meta=later)).events == HYPERTENSION
+
+
+@pytest.mark.parametrize("exported", [[], [patient("old")]])
+def test_a_merger_that_only_the_survivor_records_hands_over_the_records(exported):
+    survivor = patient(link=[{"type": "replaces", "other": to("Patient/old")}])
+    found = read(survivor, *exported, condition(subject=to("Patient/old")))
+    assert list(found.people) == ["p"] and found.events == HYPERTENSION
+
+
+def test_thousands_of_versions_of_a_patient_take_no_time():
+    started = time.process_time()
+    assert list(read(*(patient(meta=meta(str(number))) for number in range(5000))).people) == ["p"]
+    assert time.process_time() - started < 5

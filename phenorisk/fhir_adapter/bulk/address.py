@@ -10,7 +10,7 @@ from phenorisk.errors import InputError
 
 _PARTS = re.compile(r"(?P<base>.*?)(?P<level>/Patient|/Group/[^/$]+)?(?:/\$export)?/*")
 # Each of these gives part of a record, which would be scored as the whole.
-_PARTIAL = ("_since", "_elements")
+_PARTIAL = ("_since", "_until", "_elements")
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,21 @@ def safe_url(text: str, relative_to: httpx.URL | None = None) -> httpx.URL:
     """Records and tokens leave the machine only over TLS."""
     try:
         url = relative_to.join(text) if relative_to else httpx.URL(text)
-    except httpx.InvalidURL:
+        if url.host and not 0 <= (url.port or 0) < 2**16:
+            raise ValueError
+    except (httpx.InvalidURL, ValueError):
         raise InputError(
             "A Bulk Data URL cannot be read. Write it like https://ehr.example.org/fhir."
         ) from None
-    if not url.host or not (url.scheme == "https" or (url.scheme == "http" and _is_loopback(url.host))):
+    # Nor may a server elsewhere send us to the plain services of this machine.
+    may_be_plain = _is_loopback(url.host) and (not relative_to or _is_loopback(relative_to.host))
+    if not url.host or not (url.scheme == "https" or (url.scheme == "http" and may_be_plain)):
         raise InputError(f"Bulk Data needs an https:// URL, unlike the one for {url.host or 'this server'}.")
     return url
+
+
+def same_origin(one: httpx.URL, other: httpx.URL) -> bool:
+    return (one.scheme, one.netloc) == (other.scheme, other.netloc)
 
 
 def _is_loopback(host: str) -> bool:

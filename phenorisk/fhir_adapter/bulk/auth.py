@@ -7,6 +7,7 @@ import uuid
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Annotated
 
 import httpx
 import jwt
@@ -22,6 +23,7 @@ from phenorisk.fhir_adapter.options import FhirOptions
 
 # The limit is five minutes by the server's clock, which may be behind ours.
 ASSERTION_SECONDS = 240
+_USUAL_TOKEN_SECONDS = 300
 _JSON = {"Accept": "application/json"}
 
 
@@ -37,8 +39,9 @@ class _Configuration(msgspec.Struct):
 
 
 class _Token(msgspec.Struct):
-    access_token: str
-    expires_in: float = 300
+    access_token: Annotated[str, msgspec.Meta(pattern=r"\A[!-~]+\Z")]
+    """What a header can carry."""
+    expires_in: float | None = None
 
 
 def read_key(file: Path, key_id: str | None) -> Key:
@@ -84,9 +87,13 @@ def _discovered(base: str, transport: Transport) -> str:
     url = httpx.URL(f"{base}/.well-known/smart-configuration")
     try:
         take = partial(decoded, kind=_Configuration)
-        return transport.request("Reading the SMART configuration", url, take, headers=_JSON).token_endpoint
+        endpoint = transport.request(
+            "Reading the SMART configuration", url, take, headers=_JSON
+        ).token_endpoint
     except Refused as error:
         raise InputError(f"{error} Check the URL, or set bulk_token_url.") from None
+    safe_url(endpoint, url)
+    return endpoint
 
 
 class AccessTokens:
@@ -102,7 +109,8 @@ class AccessTokens:
             now = time.monotonic()
             if not self._token or self._token == refused or now >= self._renew_at:
                 granted = self._granted()
-                self._token, self._renew_at = granted.access_token, now + 0.8 * granted.expires_in
+                seconds = _USUAL_TOKEN_SECONDS if granted.expires_in is None else granted.expires_in
+                self._token, self._renew_at = granted.access_token, now + 0.8 * seconds
             return self._token
 
     def _granted(self) -> _Token:

@@ -50,10 +50,10 @@ def download(server: Server, listed: list[ExportFile], folder: Path) -> None:
     outcomes = [fetch(name) for name, file in names.items() if file.is_outcome]
     _require_whole(outcomes)
     records = [name for name, file in names.items() if not file.is_outcome]
-    for _ in track(in_parallel(fetch, records), "Downloading the export", len(records)):
-        pass
-    for outcome in outcomes:
-        outcome.unlink()
+    fetched = list(track(in_parallel(fetch, records), "Downloading the export", len(records)))
+    # The server vouches for an empty file, which in a folder would be taken for a failed download.
+    for spent in (*outcomes, *(path for path in fetched if not any(_lines(path)))):
+        spent.unlink()
 
 
 def _names(listed: list[ExportFile]) -> list[str]:
@@ -83,7 +83,7 @@ def _save(transport: Transport, file: ExportFile, name: Path, response: httpx.Re
 
 
 def _lines(path: Path) -> Iterator[bytes]:
-    for block in files.blocks(path, lambda _: None):
+    for block in files.blocks(path, lambda *_: None):
         data = bytes(block.content)
         yield from filter(bytes.strip, data.split(b"\n")) if block.is_lines else [data]
 

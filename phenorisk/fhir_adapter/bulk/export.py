@@ -59,14 +59,15 @@ def exported(address: Address, options: FhirOptions, work: Path) -> Iterator[Pat
 def _export(server: Server, address: Address, options: FhirOptions, folder: Path) -> None:
     unfinished = folder / _UNFINISHED
     asked = [str(address.kick_off), *options.bulk_types]
-    status, listed = _resumed(server, unfinished, asked, options.bulk_timeout_hours) or _started(
-        server, address, options, unfinished, asked
-    )
+    resumed = _resumed(server, unfinished, asked, options.bulk_timeout_hours)
+    status, listed = resumed or (_started(server, address, options, unfinished, asked), None)
     try:
-        _download(server, status, listed, unfinished / "files")
-    except PartialExport:
-        shutil.rmtree(unfinished)
-        server.release(status)
+        _download(server, status, listed or _files(server, status), unfinished / "files")
+    except (InputError, KeyboardInterrupt) as error:
+        # An export that will not be resumed is ended, since many servers allow a client only one.
+        if isinstance(error, PartialExport) or not options.bulk_dir:
+            shutil.rmtree(unfinished)
+            server.release(status)
         raise
     # The old export is moved away whole: one that was half deleted could be read as complete.
     if (folder / FINISHED).exists():
@@ -102,7 +103,7 @@ def _resumed(
 
 def _started(
     server: Server, address: Address, options: FhirOptions, unfinished: Path, asked: list[str]
-) -> tuple[httpx.URL, list[ExportFile]]:
+) -> httpx.URL:
     if unfinished.exists():
         shutil.rmtree(unfinished)
     for folder in (unfinished, unfinished / "files"):
@@ -111,7 +112,7 @@ def _started(
     (unfinished / "progress.json").write_bytes(
         msgspec.json.encode(_Progress(asked, str(status), time.time()))
     )
-    return status, _files(server, status)
+    return status
 
 
 def _files(server: Server, status: httpx.URL) -> list[ExportFile]:

@@ -3,33 +3,17 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
 
 import httpx
 import msgspec
 
 from phenorisk.errors import InputError
-from phenorisk.fhir_adapter.bulk.address import Address, safe_url
+from phenorisk.fhir_adapter.bulk.address import Address, safe_url, same_origin
 from phenorisk.fhir_adapter.bulk.transport import Refused, Tokens, Transport, decoded, retry_after
-from phenorisk.fhir_adapter.resources import RECORD_TYPES, Element, Link
+from phenorisk.fhir_adapter.resources import RECORD_TYPES, Element, Manifest
 
 MAX_PAGES = 100_000
 _FHIR = {"Accept": "application/fhir+json"}
-
-
-class _File(Element):
-    url: str
-    count: int | None = None
-
-
-class _Manifest(Element):
-    output: list[_File] | None = None
-    requires_access_token: bool = False
-    transaction_time: str | None = None
-    deleted: list[_File] | None = None
-    error: list[_File] | None = None
-    outcome: list[_File] | None = None
-    link: list[Link] | None = None
 
 
 class _Served(Element):
@@ -65,12 +49,23 @@ class Server:
             url = url.copy_merge_params({"_type": ",".join(types or self._types_served(address.base))})
         headers = _FHIR | {"Prefer": "respond-async"}
         try:
-            return self.transport.request(
+            status, sender = self.transport.request(
                 "Starting the export", url, _status_url, tokens=self.tokens, headers=headers
             )
         except Refused as error:
             remedies = {400: "bulk_types", 401: "bulk_client_id and bulk_key_file", 403: "bulk_scope"}
             raise InputError(f"{error} Check {remedies.get(error.status, 'the URL')}.") from None
+        return self._link(status, url, sender)
+
+    def _link(self, text: str, asked: httpx.URL, sender: httpx.URL, needs_token: bool = True) -> httpx.URL:
+        """The server may name any origin for the token. One to which it only redirected us may not."""
+        url = safe_url(text, sender)
+        if self.tokens and needs_token and not (same_origin(sender, asked) or same_origin(url, asked)):
+            raise InputError(
+                f"{asked.host} redirects to another origin, which asks for the access token at {url.host}. "
+                "If the server has moved, give its new URL."
+            )
+        return url
 
     def _types_served(self, base: str) -> list[str]:
         """A server may refuse a whole export over one type that it lacks."""
@@ -94,29 +89,26 @@ class Server:
             if page in seen or len(seen) == MAX_PAGES:
                 raise Refused(f"The pages of the export's manifest at {status.host} do not end.", 200)
             seen.add(page)
-            manifest = self._manifest(page)
+            manifest, sender = self._manifest(page)
             records, outcomes = (manifest.output, manifest.deleted), (manifest.error, manifest.outcome)
             for lists, is_outcome in ((records, False), (outcomes, True)):
                 for file in (file for listed in lists for file in listed or ()):
-                    url = safe_url(file.url, page)
+                    url = self._link(file.url, page, sender, manifest.requires_access_token)
                     found[url] = ExportFile(url, file.count, manifest.requires_access_token, is_outcome)
             onward = next((link.url for link in manifest.link or () if link.relation == "next"), None)
-            page = safe_url(onward, page) if onward else None
+            page = self._link(onward, page, sender) if onward else None
         return list(found.values())
 
-    def _manifest(self, page: httpx.URL) -> _Manifest:
-        headers = {"Accept": "application/json"}
-        for polls in count(1):
+    def _manifest(self, page: httpx.URL) -> tuple[Manifest, httpx.URL]:
+        """With the URL that sent it."""
+        headers, polls = {"Accept": "application/json"}, 0
+        while True:
             answer = self.transport.request(
                 "The export", page, _manifest_or_pause, tokens=self.tokens, headers=headers
             )
-            if isinstance(answer, _Manifest):
-                break
-            self.transport.pause(polls, answer)
-        assert isinstance(answer, _Manifest)
-        if answer.output is None and not answer.transaction_time:
-            raise Refused(f"{page.host} did not answer with a manifest.", 200)
-        return answer
+            if isinstance(answer, tuple):
+                return answer
+            self.transport.pause(polls := polls + 1, answer)
 
     def release(self, status: httpx.URL) -> None:
         """Lets the server remove its copy, which it will do in time anyway."""
@@ -126,11 +118,16 @@ class Server:
             )
 
 
-def _status_url(response: httpx.Response) -> httpx.URL:
+def _status_url(response: httpx.Response) -> tuple[str, httpx.URL]:
     if "Content-Location" not in response.headers:
         raise Refused(f"{response.url.host} did not start an export: it gave no Content-Location.", 200)
-    return safe_url(response.headers["Content-Location"], response.url)
+    return response.headers["Content-Location"], response.url
 
 
-def _manifest_or_pause(response: httpx.Response) -> _Manifest | float | None:
-    return retry_after(response) if response.status_code == 202 else decoded(response, _Manifest)
+def _manifest_or_pause(response: httpx.Response) -> tuple[Manifest, httpx.URL] | float | None:
+    if response.status_code == 202:
+        return retry_after(response)
+    manifest = decoded(response, Manifest)
+    if manifest.output is None and not manifest.transaction_time:
+        raise Refused(f"{response.url.host} did not answer with a manifest.", 200)
+    return manifest, response.url

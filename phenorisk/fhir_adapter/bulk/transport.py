@@ -14,7 +14,7 @@ import msgspec
 
 from phenorisk import __version__
 from phenorisk.errors import InputError
-from phenorisk.fhir_adapter.bulk.address import safe_url
+from phenorisk.fhir_adapter.bulk.address import safe_url, same_origin
 from phenorisk.fhir_adapter.resources import Issue
 
 T = TypeVar("T")
@@ -145,7 +145,7 @@ class Transport:
                 return response
             response.close()
             onward = safe_url(response.headers["Location"], url)
-            if (onward.scheme, onward.netloc) != (url.scheme, url.netloc):
+            if not same_origin(onward, url):
                 token = None
             url = onward
         raise InputError(f"{url.host} redirects more than {MAX_REDIRECTS} times.")
@@ -164,7 +164,7 @@ def retry_after(response: httpx.Response) -> float | None:
         if re.fullmatch(r"\d+(\.\d+)?", text):
             return float(text)
         then = parsedate_to_datetime(text)
-    except ValueError:
+    except (ValueError, OverflowError):
         return None
     return then.replace(tzinfo=then.tzinfo or UTC).timestamp() - time.time()
 

@@ -1,4 +1,4 @@
-"""Five scores on the same matched sets of held-out people, over many phenotypes.
+"""Counts, formulas and fitted scores on the same matched sets of held-out people, over many phenotypes.
 
 python -m benchmarks.validation.discrimination --omop FOLDER [--embeddings PATH]
 """
@@ -34,7 +34,8 @@ from phenorisk.scoring.validation.samples import draw
 from phenorisk.scoring.validation.study import Study
 from phenorisk.vocabularies.phenotypes import Phenotypes
 
-SCORES = ["count", "paper", "standard", "regression, window", "regression, all history", "tuned"]
+REGRESSIONS = ["regression, window", "regression, all history"]
+SCORES = ["count, window", "count, all history", "paper", "standard", *REGRESSIONS, "tuned"]
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,8 @@ def compare(built: Built, paper: dict[str, Model], chosen: list[Model], split: S
         peers = [regression(study, candidates, model, t, fitted) for t in (Timing.WINDOW, Timing.EVER)]
         models = [paper[phenotype.id], model, *peers, tuned[phenotype.id]]
         seen = observe(study, models, [(number, judged.members) for number in range(len(models))])
-        tallies = (wins(judged.sets, score) for score in [seen[0].code_count, *(one.score for one in seen)])
+        counts = [seen[0].code_count, seen[3].other_counts[:, 0]]
+        tallies = (wins(judged.sets, score) for score in [*counts, *(one.score for one in seen)])
         found = {name: won.sum() / pairs.sum() for name, (won, pairs) in zip(SCORES, tallies, strict=True)}
         return Row(str(phenotype), len(fitted.sets), len(judged.sets), found)
 
@@ -122,7 +124,7 @@ def summarise(title: str, rows: list[Row]) -> None:
     print(f"\n{title}: {len(rows)} phenotypes")
     for name in SCORES:
         print(f"  {name:34} {shown(lambda x: x.mean() + 0.5, name)}")
-    for name in SCORES[3:5]:
+    for name in REGRESSIONS:
         print(f"  {'tuned - ' + name:34} {shown(lambda x, y: (x - y).mean(), 'tuned', name)}")
     print(
         f"  {'lift of tuned / lift of paper':34} {shown(lambda x, y: x.mean() / y.mean(), 'tuned', 'paper')}"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from phenorisk.scoring.arrays import Floats
 from phenorisk.scoring.validation.findings import SMALLEST_COUNT, Curve, Findings
 
 STEP = 5
@@ -18,6 +19,11 @@ def shown(count: float | None) -> str:
     if count is None:
         return ""
     return f"under {SMALLEST_COUNT}" if count < SMALLEST_COUNT else f"{rounded(count):,}"
+
+
+def blurred(shares: Floats) -> Floats:
+    """To two significant digits, since a plot's coordinates would spell out each exact fraction."""
+    return np.array([float(f"{share:.2g}") for share in shares.flat]).reshape(shares.shape)
 
 
 def spaced(cumulative: Sequence[Sequence[int]], totals: Sequence[int]) -> list[int]:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from phenorisk.reports.disclosure import curve_points
+from phenorisk.reports.disclosure import blurred, curve_points
 from phenorisk.scoring.arrays import Floats
 from phenorisk.scoring.validation.design import YEAR_DAYS
 from phenorisk.scoring.validation.findings import Findings, Metric
@@ -35,7 +35,7 @@ def _svg(figure: Figure) -> bytes:
 
 
 def _with_intervals(axes: Axes, x: Floats, metrics: Iterable[Metric]) -> None:
-    value, low, high = np.array([list(vars(metric.estimate).values()) for metric in metrics], float).T
+    value, low, high = blurred(np.array([[*vars(metric.estimate).values()] for metric in metrics], float)).T
     axes.vlines(x, low, high, color=_INK, alpha=0.5)
     axes.plot(x, value, "o-", color=_INK, markersize=5, linewidth=1)
 
@@ -59,7 +59,8 @@ def survival(findings: Findings, origin: str) -> bytes | None:
     figure, axes = _axes(f"Years since {origin}", "Cases still alive")
     for curve, points in drawn:
         years, colour = np.append(0, curve.day[points]) / YEAR_DAYS, _QUARTILES[curve.quartile]
-        alive, low, high = (np.append(1, part[points]) for part in (curve.survival, curve.low, curve.high))
+        limits = (curve.survival, curve.low, curve.high)
+        alive, low, high = (blurred(np.append(1, part[points])) for part in limits)
         axes.fill_between(years, low, high, color=colour, alpha=0.15, linewidth=0)
         axes.plot(years, alive, ".-", color=colour, label=f"Q{curve.quartile}")
     axes.set(xlim=(0, None), ylim=(0, 1.02))

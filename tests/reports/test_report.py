@@ -5,11 +5,13 @@ import re
 import shutil
 import subprocess
 from base64 import b64decode
+from dataclasses import replace
 from html import escape, unescape
 
 import numpy as np
 import pytest
 
+from phenorisk.reports import plots
 from phenorisk.reports.disclosure import curve_points, shown, spaced, threshold_rows
 from phenorisk.scoring.validation.findings import Estimate, Findings, Metric, tally
 from phenorisk.scoring.validation.kaplan_meier import kaplan_meier
@@ -59,8 +61,8 @@ def test_the_verdict_comes_first_and_nothing_private_is_shown(page, tmp_path):
     assert escape(MARKUP) in page
     assert "<script" not in page
     assert all(url.startswith(("#", "data:")) for url in re.findall(r'(?:src|href)="(.*?)"', page))
-    plots = [b64decode(plot).decode() for plot in re.findall(r'base64,(.*?)"', page)]
-    assert len(plots) == 2
+    drawn = [b64decode(plot).decode() for plot in re.findall(r'base64,(.*?)"', page)]
+    assert len(drawn) == 2
     text = re.sub(r'base64,.*?"', "", page)
     assert not re.search(rf"{FIRST_ID // 10_000}\d{{4}}\b|mrn-|{re.escape(str(tmp_path))}", text)
 
@@ -103,6 +105,37 @@ def test_in_a_browser_it_fits_a_phone_and_a_desk(page, tmp_path):
 def test_without_validation_a_report_that_is_asked_for_says_so(cli, tmp_path, people):
     assert cli(*write_site(people[:100], tmp_path), "--no-validate", "--report", "plain.html").code == 0
     assert rows_of((tmp_path / "plain.html").read_text())[0][1] == "Not validated"
+
+
+def test_matched_figures_are_shown_when_the_landmark_has_too_few_cases(cli, tmp_path, people, monkeypatch):
+    monkeypatch.setenv("PHENORISK_HORIZON_YEARS", "1")
+    assert cli(*write_site(people, tmp_path)).code == 0
+    page = (tmp_path / "phenorisk-report.html").read_text()
+    assert rows_of(page)[0][1] == "Too few cases"
+    assert "Odds of diagnosis" in page
+    assert "What an alert" not in page
+
+
+def test_the_figures_outlive_a_plot_that_cannot_be_shown(cli, tmp_path, people, monkeypatch):
+    for name in ("share_of_cases", "survival"):
+        monkeypatch.setattr(plots, name, lambda *_: None)
+    assert cli(*write_site(people, tmp_path)).code == 0
+    page = (tmp_path / "phenorisk-report.html").read_text()
+    assert all(f"{figures()[name, 'all']['value']:.3f}" in page for name in ("auc", "concordance_code_count"))
+    assert "Log-rank" in page
+
+
+def test_coordinates_do_not_tell_one_count_from_the_next():
+    def drawn(people):
+        time, days = np.arange(1, people + 1), np.arange(0, 100, 20)
+        curve = kaplan_meier(1, time, time < 50, days, 100, np.random.default_rng(0))
+        curve = replace(curve, low=curve.survival, high=curve.survival)
+        shares = [Metric("share_of_cases", Estimate(*[90 / people] * 3), 99, f"p={band}") for band in bands]
+        found = Findings(metrics=shares, curves=[curve])
+        return plots.share_of_cases(found), plots.survival(found, "diagnosis")
+
+    bands = ("0-50", "50-100")
+    assert drawn(301) == drawn(302)
 
 
 def test_counts_are_hidden_or_rounded():

@@ -4,6 +4,8 @@ from datetime import date, timedelta
 
 import numpy as np
 
+from phenorisk.scoring.validation.landmark import Outcomes
+from phenorisk.scoring.validation.observations import Observations
 from tests.population import CODE, Known, Person, omop_tables, write_knowledge, write_parquet
 from tests.published import sql
 
@@ -62,6 +64,13 @@ def write_site(people, folder, marker_cosine=0.9, tables=None):
     omop = write_parquet(omop_tables(people) | (tables or {}), folder / "omop")
     knowledge = write_knowledge(folder, vectors)
     return ["run", "--omop", omop, *knowledge, "--phenotype", "ckd", "--as-of", END]
+
+
+def landmark(score, is_case, left=False, days=0, age=60, sex=0):
+    """A landmark cohort, without a run."""
+    left, days, age, sex, ones = (np.broadcast_to(part, len(score)) for part in (left, days, age, sex, 1))
+    seen = Observations(score, ones, ones, age, sex, ones, ones, np.zeros((len(score), 0)))
+    return Outcomes(ones, seen, is_case, left, days, ones.astype(float))
 
 
 def figures(results="phenorisk.duckdb"):

@@ -128,7 +128,7 @@ def test_the_papers_survival_is_six_years_from_the_index_among_the_typical(cli, 
 
 
 def test_the_landmark_counts_deaths_as_no_diagnosis_and_weights_for_leavers(cli, tmp_path, monkeypatch):
-    """Of 1,000 at risk, 100 are diagnosed and 100 die; half of the rest leave; 60 who stay are diagnosed."""
+    """Of 1,000 at risk, 100 are diagnosed and 100 die; 400 leave; 60 who stay are diagnosed."""
     monkeypatch.setenv("PHENORISK_LANDMARK", "2015-01-01")
     monkeypatch.setenv("PHENORISK_HORIZON_YEARS", "3")
     kinds = [
@@ -151,10 +151,12 @@ def test_the_landmark_counts_deaths_as_no_diagnosis_and_weights_for_leavers(cli,
     assert cli(*write_site(people, tmp_path)).code == 0
     found = {key: row["value"] for key, row in figures().items()}
     assert (found["landmark_people", "all"], found["landmark_cases", "all"]) == (1000, 160)
-    assert found["incidence", "all"] == pytest.approx((100 + 2 * 60) / 1000)
+    # None of the 100 with the drug leave, so the 350 others who stay stand in for 750.
+    cases = 100 + 60 * 750 / 350
+    assert (found["landmark_left", "all"], found["incidence", "all"]) == (400, pytest.approx(cases / 1000))
     assert found["alerts_per_1000", "percentile>=90"] == pytest.approx(100)
-    assert found["ppv", "percentile>=90"] == pytest.approx(50 / (50 + 2 * 50))
-    assert found["sensitivity", "percentile>=90"] == pytest.approx(50 / 220)
+    assert found["ppv", "percentile>=90"] == pytest.approx(50 / 100)
+    assert found["sensitivity", "percentile>=90"] == pytest.approx(50 / cases)
 
 
 def test_a_sampled_landmark_keeps_the_true_frequency(cli, planted, monkeypatch):
@@ -252,3 +254,10 @@ def test_refusals(cli, tmp_path, more, message):
     assert done.code == 2
     assert message in " ".join(done.err.split())
     assert not (tmp_path / "phenorisk.duckdb").exists()
+
+
+def test_deaths_just_after_observation_ends_are_not_passed_over_in_silence(cli, tmp_path, people):
+    late = [replace(person, death=person.death and person.death + timedelta(9)) for person in people]
+    (summary,) = cli(*write_site(late, tmp_path), "--json").json["phenotypes"]
+    assert figures()["deaths_just_after_leaving", "all"]["n"] > 50
+    assert any("Extend observation periods" in note for note in summary["notes"])

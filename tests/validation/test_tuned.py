@@ -15,11 +15,9 @@ from phenorisk.scoring.score import Scorer
 from phenorisk.scoring.scorecard import Packed, unpack
 from phenorisk.scoring.split import lots
 from phenorisk.scoring.validation.calibration_check import check_calibration
-from phenorisk.scoring.validation.landmark import Outcomes
-from phenorisk.scoring.validation.observations import Observations
 from tests.population import omop_tables
 from tests.published import sql
-from tests.validation.simulation import CKD, END, EVERYDAY, LAB, MARKER, figures, site, write_site
+from tests.validation.simulation import CKD, END, EVERYDAY, LAB, MARKER, figures, landmark, site, write_site
 
 
 def held_out(people):
@@ -148,10 +146,40 @@ def test_tuned_learns_a_high_lab_result_but_not_an_undated_code(cli, tmp_path):
 )
 def test_the_calibration_check(intercept, slope, passes):
     random = np.random.default_rng(0)
-    score, ones = random.normal(size=20_000), np.ones(20_000)
+    score = random.normal(size=20_000)
     is_case = random.random(len(score)) < 1 / (1 + np.exp(2 - score))
-    cohort = Outcomes(ones, Observations(score, *[ones] * 6), is_case, ones, ones)
+    cohort = landmark(score, is_case)
     calibration = Calibration(3, intercept, (0,) * 5 + (slope,), (-99,) * 6, (99,) * 6)
     found = check_calibration(calibration, cohort)
     assert found.overall("calibration_passed").value == passes
     assert found.overall("calibration_slope").value == pytest.approx(1 / slope, abs=0.05)
+
+
+def test_errors_that_cancel_overall_fail_the_calibration_check():
+    random = np.random.default_rng(0)
+    score, sex = random.normal(size=20_000), np.arange(20_000) % 2
+    is_case = random.random(len(score)) < np.where(sex, 1.55, 0.45) / (1 + np.exp(3 - score))
+    calibration = Calibration(3, -3, (0,) * 5 + (1,), (-99,) * 6, (99,) * 6)
+    found = check_calibration(calibration, landmark(score, is_case, sex=sex))
+    assert found.overall("observed_to_expected").value == pytest.approx(1, abs=0.1)
+    assert found.overall("calibration_slope").low < 1 < found.overall("calibration_slope").high
+    assert not found.overall("calibration_passed").value
+
+
+@pytest.mark.parametrize("placeholder", ["redacted", "", None])
+def test_a_placeholder_for_an_identifier_does_not_put_everyone_on_one_side(placeholder):
+    ids = pa.array([placeholder] * 1000 + ["twice", "twice"], pa.string())
+    drawn = lots(pa.table({"person_id": range(1002), "source_id": ids}), 0)
+    assert np.mean(drawn < 0.4) == pytest.approx(0.4, abs=0.05)
+    assert drawn[-1] == drawn[-2]
+
+
+def test_tuned_does_not_depend_on_shards_or_on_the_order_of_rows(cli, tmp_path, monkeypatch):
+    people = site(seed=6, people=1200, odds=4)
+    assert cli(*write_site(people, tmp_path), "--method", "tuned").code == 0
+    model, values = current_model(), {key: row["value"] for key, row in figures().items()}
+    monkeypatch.setenv("PHENORISK_SHARD_SIZE", "170")
+    backward = [replace(person, events=person.events[::-1]) for person in people[::-1]]
+    assert cli(*write_site(backward, tmp_path), "--method", "tuned").code == 0
+    assert current_model() == model
+    assert {key: row["value"] for key, row in figures().items()} == values

@@ -39,9 +39,8 @@ def tuned_model(
     fitted = fit_weights(sample.matched.sets, features[:, columns], believed, fold[person])
     weights = on_grid(fitted.final.clip(-_HEAVIEST, _HEAVIEST))
     held, years = scored.landmark.seen.features[:, columns], study.landmark.horizon_years
-    calibration = fit_calibration(
-        scored.landmark, held @ weights, held @ fitted.without_fold, fold[scored.landmark.person], years
-    )
+    landmark = replace(scored.landmark, seen=replace(scored.landmark.seen, score=held @ weights))
+    calibration = fit_calibration(landmark, held @ fitted.without_fold, fold[landmark.person], years)
     return replace(
         standard,
         method="tuned",

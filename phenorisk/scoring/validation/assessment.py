@@ -17,6 +17,12 @@ from phenorisk.scoring.validation.survival import survival
 from phenorisk.scoring.validation.thresholds import thresholds
 from phenorisk.scoring.validation.verdict import VERDICT_CASES, added_value, enough_for_verdict
 
+_UNFOLLOWED = (
+    "In some groups nearly everyone left before the horizon, so the verdict says nothing of people like "
+    "them. Fewer horizon_years, or an earlier landmark, may take them in."
+)
+_UNCALIBRATED = "No probabilities: too few cases to fit them to."
+
 
 def assess(study: Study, scorecard: Scorecard, sample: Sample, scored: ScoredSample) -> Findings:
     """The verdict itself waits for the run's other phenotypes."""
@@ -43,13 +49,17 @@ def _on_landmark(
         Metric("horizon_days", Estimate(float(study.landmark.horizon_days))),
         tally("landmark_people", round(cohort.stands_for.sum())),
         tally("landmark_cases", cohort.cases),
+        tally("landmark_left", round(cohort.stands_for[cohort.left].sum())),
     ]
+    found = Findings(metrics=counts, notes=[] if (cohort.known | cohort.left).all() else [_UNFOLLOWED])
     if not enough_for_verdict(cohort):
         note = (
             f"No verdict: it needs {VERDICT_CASES} cases and as many others in the landmark cohort. More "
             "horizon_years, or another landmark, may give more."
         )
-        return Findings(metrics=counts, notes=[note])
+        return found + Findings(notes=[note])
     reference, calibration = scorecard.reference.groups[0], scorecard.model.calibration
-    found = Findings(metrics=[*counts, *added_value(cohort, random), *thresholds(cohort, reference)])
-    return found + check_calibration(calibration, cohort) if calibration else found
+    found += added_value(cohort, random) + Findings(metrics=list(thresholds(cohort, reference)))
+    if calibration:
+        return found + check_calibration(calibration, cohort)
+    return found + Findings(notes=[_UNCALIBRATED] if scorecard.model.method == "tuned" else [])

@@ -1,15 +1,17 @@
-"""The landmark cohort: everyone who would have been `scored` on one date, and what became of them.
+"""The landmark cohort: everyone observed who would have been `scored` on one date, and what became of them.
 
 Death before a diagnosis is an outcome like any other: the diagnosis did not come. Those who leave before the
 horizon have no known outcome, so others stand in for them, weighted by the inverse chance of staying.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from phenorisk.scoring.arrays import Flags, Floats, Rows
 from phenorisk.scoring.lookback import Status
+from phenorisk.scoring.validation import leaving
 from phenorisk.scoring.validation.cohort import Cohort
 from phenorisk.scoring.validation.diagnoses import Dates
 from phenorisk.scoring.validation.observations import Observations
@@ -34,14 +36,23 @@ class Outcomes:
     person: Rows
     seen: Observations
     is_case: Flags
+    left: Flags
+    days: Rows
     stands_for: Floats
     """How many people of the whole cohort, by the sampling alone."""
-    weight: Floats
-    """Also allowing for those who left, whose own weight is zero."""
+
+    @cached_property
+    def weight(self) -> Floats:
+        """Also allowing for those who left, whose own weight is zero."""
+        return leaving.weights(self.seen, self.days, self.left, self.stands_for)
+
+    @property
+    def known(self) -> Flags:
+        return self.weight > 0
 
     @property
     def cases(self) -> int:
-        return int(self.is_case.sum())
+        return int((self.is_case & self.known).sum())
 
 
 def follow(study: Study, cohort: Cohort) -> Followed:
@@ -64,12 +75,5 @@ def follow(study: Study, cohort: Cohort) -> Followed:
 
 def outcomes(followed: Followed, seen: Observations) -> Outcomes:
     scored = seen.status == Status.SCORED
-    days, left, stands_for = followed.days[scored], followed.left[scored], followed.stands_for[scored]
-    leaving = np.bincount(days, stands_for * left)
-    # On a day with both, outcomes come before leaving.
-    could_leave = stands_for.sum() - np.bincount(days, stands_for).cumsum() + leaving
-    stayed = np.append(1, np.cumprod(1 - leaving / np.maximum(could_leave, 1)))
-    weight = np.where(left, 0, stands_for / stayed[days])
-    return Outcomes(
-        followed.members.person[scored], seen[scored], followed.is_case[scored], stands_for, weight
-    )
+    fates = (followed.is_case, followed.left, followed.days, followed.stands_for)
+    return Outcomes(followed.members.person[scored], seen[scored], *(part[scored] for part in fates))

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, vstack
 from phenorisk.parallel import in_parallel
 from phenorisk.records.snapshot import Shard
 from phenorisk.scoring.arrays import Flags, Floats, Rows
-from phenorisk.scoring.lookback import look_back_from
+from phenorisk.scoring.lookback import Timing, look_back_from
 from phenorisk.scoring.model import Model
 from phenorisk.scoring.score import Scorer
 from phenorisk.scoring.validation.code_counts import DAY_BITS, keyed, unkeyed
@@ -18,6 +18,7 @@ from phenorisk.scoring.validation.diagnoses import Dates
 from phenorisk.scoring.validation.study import Study
 
 _ROWS_AT_ONCE = 20_000
+_OTHER_SPANS = (Timing.YEAR, Timing.EVER)
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Observations:
     code_count: NDArray[np.int32]
     features: csr_array
     """By the model's features."""
+    other_counts: NDArray[np.int32]
+    """Of distinct codes, with a column for each span besides the window that the model looks at."""
 
     def __getitem__(self, kept: Rows | Flags) -> "Observations":
         return Observations(*(part[kept] for part in vars(self).values()))
@@ -41,6 +44,8 @@ def observe(study: Study, models: Sequence[Model], wanted: Sequence[tuple[int, D
     keys = [keyed(dates.person, dates.day) for _, dates in wanted]
     ranks = [key.argsort().argsort() for key in keys]
     keys = [np.sort(key) for key in keys]
+    timings = [{feature.timing for feature in model.features} for model in models]
+    looks_at = np.array([[span in used for span in _OTHER_SPANS] for used in timings])
 
     def between(low: int, high: int) -> list[Rows]:
         return [key[slice(*key.searchsorted([low, high]))] for key in keys]
@@ -60,6 +65,9 @@ def observe(study: Study, models: Sequence[Model], wanted: Sequence[tuple[int, D
             )
             features = scorer.features(lookback)
             scores = scorer.score(lookback, features)
+            counts = np.zeros((len(day), len(_OTHER_SPANS)), np.int32)
+            for span in np.flatnonzero(looks_at.any(axis=0)).tolist():
+                counts[:, span] = np.diff(lookback.recorded(_OTHER_SPANS[span]).indptr)
             rows = map(piece.searchsorted, between(piece[0], piece[-1] + 1) if len(piece) else between(0, 0))
             yield [
                 Observations(
@@ -70,6 +78,7 @@ def observe(study: Study, models: Sequence[Model], wanted: Sequence[tuple[int, D
                     lookback.sex[row],
                     lookback.code_count[row],
                     scorer.of_model(model, features[row]),
+                    counts[row][:, looks_at[model]],
                 )
                 for (model, _), row in zip(wanted, rows, strict=True)
             ]

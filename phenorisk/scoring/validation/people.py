@@ -62,7 +62,7 @@ def years_of(days: Days) -> NDArray[np.int32]:
 
 def read_lots(snapshot: Snapshot, seed: int) -> Floats:
     columns = ["person_id", "source_id"]
-    return np.concatenate([lots(snapshot.table("people", shard, columns), seed) for shard in snapshot.shards])
+    return lots(pa.concat_tables(snapshot.table("people", shard, columns) for shard in snapshot.shards), seed)
 
 
 def read_people(snapshot: Snapshot, end: int, counts: CodeCounts) -> People:

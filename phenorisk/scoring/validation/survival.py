@@ -17,6 +17,7 @@ from phenorisk.scoring.validation.observations import Observations
 from phenorisk.scoring.validation.study import Study
 
 _PAPER_DAYS = int(6 * YEAR_DAYS)
+_SOON_DAYS = 90
 # Every quarter, for ten years.
 _CURVE_DAYS = (np.arange(41) * YEAR_DAYS / 4).astype(np.int64)
 
@@ -31,7 +32,25 @@ class _FollowUp:
 def survival(study: Study, cases: Cases, seen: Observations, random: np.random.Generator) -> Findings:
     if not study.snapshot.manifest.deaths:
         return Findings(notes=["No survival analysis: the source records no deaths."])
-    follow_up = (_as_published if study.design.paper else _from_diagnosis)(study, cases, seen)
+    if study.design.paper:
+        return _by_quartile(study, _as_published(study, cases, seen), random)
+    follow_up = _from_diagnosis(study, cases, seen)
+    return _by_quartile(study, follow_up, random) + _uncounted(study, cases, follow_up)
+
+
+def _uncounted(study: Study, cases: Cases, follow_up: _FollowUp) -> Findings:
+    """Where a period ends at the last event, it ends just before most deaths, and survival looks too good."""
+    death = study.people.death[cases.index.person].astype(np.int64)
+    missed = ~follow_up.died & (death - cases.diagnosed - follow_up.time <= _SOON_DAYS)
+    note = (
+        f"Survival is overstated: many deaths came within {_SOON_DAYS} days after observation ended, and are "
+        "not counted. Extend observation periods to the date of death."
+    )
+    many = missed.sum() >= max(SMALLEST_COUNT, follow_up.died.sum() / 10)
+    return Findings(metrics=[tally("deaths_just_after_leaving", missed.sum())], notes=[note] if many else [])
+
+
+def _by_quartile(study: Study, follow_up: _FollowUp, random: np.random.Generator) -> Findings:
     time, died, score = follow_up.time, follow_up.died, follow_up.seen.score
     counts = [tally("survival_cases", len(time)), tally("deaths", died.sum())]
     if len(time) < FEWEST_CASES or died.sum() < SMALLEST_COUNT:

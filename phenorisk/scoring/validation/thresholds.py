@@ -14,7 +14,7 @@ PERCENTILES = (50, 75, 90, 95, 98, 99)
 
 def thresholds(outcomes: Outcomes, reference: Distribution) -> Iterator[Metric]:
     """A threshold is a published percentile, so it picks out the same scores as `percentile >= p` does."""
-    is_case, weight = outcomes.is_case, outcomes.weight
+    is_case, weight = outcomes.is_case & outcomes.known, outcomes.weight
     yield Metric("incidence", share(is_case, weight), int(np.count_nonzero(weight)))
     for percentile in PERCENTILES:
         cut = reference.highest_under(percentile)

@@ -6,29 +6,34 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import false_discovery_control, norm
 
+from phenorisk.records.layout import Sex
 from phenorisk.scoring.arrays import Flags, Floats, Rows
 from phenorisk.scoring.calibration import baseline_terms
 from phenorisk.scoring.validation.discrimination import auc, with_interval
 from phenorisk.scoring.validation.findings import Estimate, Findings, Metric, Verdict, normal
 from phenorisk.scoring.validation.landmark import Outcomes
 from phenorisk.scoring.validation.logistic import fit_logistic
+from phenorisk.scoring.validation.observations import Observations
 
 VERDICT_CASES = 50
 LEAST_GAIN = 0.01
 FALSE_DISCOVERY_RATE = 0.05
 _FOLDS = 5
+_MOST_KNOTS, _CASES_PER_KNOT = 8, 50
+_WRONG_WAY = "Among people of like age, sex and use of care, risk did not rise with the score."
+_NOT_ALONE = "By itself, without age, sex and use of care, the score ranked no better than chance."
 
 
 def enough_for_verdict(outcomes: Outcomes) -> bool:
-    return min(outcomes.cases, int(np.count_nonzero(outcomes.weight)) - outcomes.cases) >= VERDICT_CASES
+    return min(outcomes.cases, int(outcomes.known.sum()) - outcomes.cases) >= VERDICT_CASES
 
 
-def added_value(outcomes: Outcomes, random: np.random.Generator) -> list[Metric]:
-    known = outcomes.weight > 0
+def added_value(outcomes: Outcomes, random: np.random.Generator) -> Findings:
+    known = outcomes.known
     seen, is_case, weight = outcomes.seen[known], outcomes.is_case[known], outcomes.weight[known]
     shuffled = random.permutation(len(weight))
     fold = shuffled[is_case[shuffled].argsort(kind="stable")].argsort() % _FOLDS
-    baseline = baseline_terms(seen)
+    baseline = _yardstick(seen, outcomes.cases)
     both = np.column_stack([baseline, seen.score])
     without, added = (
         auc(_held_out(terms, is_case, weight, fold), is_case, weight) for terms in (baseline, both)
@@ -43,7 +48,22 @@ def added_value(outcomes: Outcomes, random: np.random.Generator) -> list[Metric]
         "auc_gain": normal(gain, error),
         "auc_gain_p": Estimate(float(norm.sf(gain / error)) if error and rises_with_risk else 1.0),
     }
-    return [Metric(name, estimate, len(weight)) for name, estimate in estimates.items()]
+    notes = [_NOT_ALONE] if (estimates["landmark_auc"].value or 0) <= 0.5 else []
+    return Findings(
+        metrics=[Metric(name, estimate, len(weight)) for name, estimate in estimates.items()],
+        notes=notes if rises_with_risk else [_WRONG_WAY],
+    )
+
+
+def _yardstick(seen: Observations, cases: int) -> Floats:
+    """Age, sex and use of care, as freely as the cases allow: a score could earn whatever is left out.
+
+    Each sex has its own curve of age, and codes are counted over every span that the score looks at.
+    """
+    knots = np.quantile(seen.age, np.linspace(0, 1, min(_MOST_KNOTS, cases // _CASES_PER_KNOT) + 1)[:-1])
+    age = (seen.age[:, None] - np.unique(knots)).clip(min=0)
+    male, care = (seen.sex == Sex.MALE)[:, None], np.log1p(seen.other_counts)
+    return np.column_stack([baseline_terms(seen), age[:, 1:], age * male, care, care**2])
 
 
 def _held_out(terms: Floats, is_case: Flags, weight: Floats, fold: Rows) -> Floats:

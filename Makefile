@@ -2,10 +2,13 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint
+.PHONY: airflow demo test lint
 
 demo: .venv/installed
 	$(BIN)/phenorisk demo
+
+airflow: .venv/installed-dev
+	$(BIN)/phenorisk airflow
 
 test: .venv/installed-dev
 	$(BIN)/pytest
@@ -22,5 +25,5 @@ lint: .venv/installed-dev
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev,airflow]'
 	touch $@

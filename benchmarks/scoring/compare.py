@@ -25,6 +25,7 @@ from phenorisk.records.layout import Sex
 from phenorisk.scoring.features import resolve
 from phenorisk.scoring.lookback import Window
 from phenorisk.scoring.model import Model, Site, build_models
+from phenorisk.scoring.score import Scorer
 from phenorisk.vocabularies.own_codes import CodeIndex
 from phenorisk.vocabularies.phenotypes import Phenotypes
 from phenorisk.vocabularies.terminology import Terminology
@@ -82,7 +83,11 @@ def peer_tables(workload: Workload, models: list[Model]) -> dict[str, pa.Table]:
 def with_phenorisk(workload: Workload, models: list[Model]) -> Iterator[pa.RecordBatch]:
     with tempfile.TemporaryDirectory() as folder:
         population = shards.Population(workload.snapshot, AS_OF, WINDOW)
-        yield from rows.score_rows(shards.score(population, models, Path(folder)))
+        scorer = Scorer(models, workload.snapshot.clinical_codes)
+        scored = shards.scored_shards(population, Path(folder))
+        shards.score(population, scorer, scored, workload.snapshot.shards)
+        scorecards = shards.with_references(models, scored)
+        yield from rows.score_rows(shards.ScoredPopulation(scorer, scored, scorecards))
 
 
 def measure(job: Callable[..., Iterable[Any]], *arguments: object) -> tuple[float, float, int, pa.Table]:

@@ -8,7 +8,20 @@ from typing import Annotated
 import typer
 
 from phenorisk import __version__
-from phenorisk.cli import embeddings, explain, graph, inspect, phenotype, run, serve, setup
+from phenorisk.cli import (
+    airflow,
+    embeddings,
+    explain,
+    graph,
+    inspect,
+    phenotype,
+    refresh,
+    run,
+    runs,
+    serve,
+    setup,
+    worklist,
+)
 from phenorisk.errors import PhenoriskError
 
 app = typer.Typer(
@@ -24,8 +37,12 @@ app.command()(run.run)
 app.command(context_settings={"ignore_unknown_options": True})(explain.explain)
 app.command()(serve.serve)
 app.command()(serve.export)
+app.command()(airflow.airflow)
+app.command()(worklist.worklist)
+app.add_typer(runs.app, name="runs")
 app.add_typer(phenotype.app, name="phenotype")
 app.add_typer(graph.app, name="graph")
+embeddings.app.command()(refresh.refresh)
 app.add_typer(embeddings.app, name="embeddings")
 
 

@@ -75,6 +75,30 @@ def run(
         bool | None, typer.Option("--write-cohorts", help="Write the matched cohorts to the results' COHORT.")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="Seed of every random choice. Default: 0.")] = None,
+    min_age: Annotated[int | None, typer.Option(help="Give no row to anyone younger.")] = None,
+    max_age: Annotated[int | None, typer.Option(help="Give no row to anyone older.")] = None,
+    include_cohort: Annotated[
+        list[int] | None, typer.Option(help="Give rows only to this OMOP cohort's members. Repeatable.")
+    ] = None,
+    exclude_cohort: Annotated[
+        list[int] | None, typer.Option(help="Give no row to this OMOP cohort's members. Repeatable.")
+    ] = None,
+    scorecard: Annotated[
+        str | None,
+        typer.Option(metavar="new|promoted", help="Build scorecards, or apply promoted ones. Default: new."),
+    ] = None,
+    promote: Annotated[
+        bool | None, typer.Option("--promote", help="Promote the scorecards, for later runs to apply.")
+    ] = None,
+    no_scores: Annotated[
+        bool | None, typer.Option("--no-scores", help="Store scorecards and validation, but no scores.")
+    ] = None,
+    accept_drift: Annotated[
+        bool | None, typer.Option("--accept-drift", help="Drift from the last run only warns.")
+    ] = None,
+    write_measurements: Annotated[
+        bool | None, typer.Option("--write-measurements", help="Also write OMOP MEASUREMENT rows.")
+    ] = None,
     config: Config = None,
     as_json: Json = False,
 ) -> None:
@@ -121,7 +145,16 @@ def print_summary(summary: "RunSummary") -> None:
     )
     if mapped.events_borrowing_icd10cm:
         print("WHO ICD-10 codes were read as ICD-10-CM. Give a WHO map as --crosswalk to avoid that.")
-    print(f"Published run {summary.run_id} to {summary.results}, view phenorisk_current.")
+    if warned := dict.fromkeys(check.rule for check in summary.checks if not check.passed):
+        print(f"Data-quality warnings: {', '.join(warned)}. The table phenorisk_check has the figures.")
+    if summary.has_scores:
+        print(f"Published run {summary.run_id} to {summary.results}, view phenorisk_current.")
+    else:
+        print(f"Stored run {summary.run_id} in {summary.results}, with no scores.")
+    if summary.promoted:
+        print(f"Promoted {len(summary.promoted):,} of {len(summary.phenotypes):,} scorecards.")
+    if summary.pruned:
+        print(f"Deleted {len(summary.pruned):,} of the earlier runs, as keep_runs asks.")
     if summary.report:
         print(f"The report is {summary.report}.")
 

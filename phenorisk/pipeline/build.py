@@ -41,11 +41,11 @@ def build(
     registries: Mapping[str, Dates],
     work: Path,
 ) -> Built:
-    site = _site(settings, population, knowledge)
+    site = site_of(settings, population, knowledge)
     index = CodeIndex([use.code.codings for use in site.uses], site.terminology)
     models, reasons = _models(settings, population, site, index, phenotypes)
     study = open_study(settings, population, index, registries, work)
-    if settings.method != "tuned" and not settings.choose_k:
+    if not models or (settings.method != "tuned" and not settings.choose_k):
         return Built(site, study, models, [Findings()] * len(models), reasons)
 
     from phenorisk.pipeline.fit import choose_top_k, tune  # scikit-learn takes a second to import
@@ -55,29 +55,27 @@ def build(
     return Built(site, study, [one.model for one in fitted], [one.findings for one in fitted], reasons)
 
 
-def _site(settings: Settings, population: Population, knowledge: Knowledge) -> Site:
+def site_of(settings: Settings, population: Population, knowledge: Knowledge) -> Site:
     snapshot = population.snapshot
     terminology = knowledge.terminology(snapshot)
     features = knowledge.features(snapshot, terminology)
     require_mapped(snapshot.clinical_codes, features, default_embeddings=not settings.embeddings)
     if knowledge.vectors:
         return Site(snapshot.clinical_codes, terminology, knowledge.vectors, features)
-    _require_people(population, shards.count(population, features))  # before minutes of training
+    require_people(population, shards.count(population, features))  # before minutes of training
 
     from phenorisk.pipeline.embed import default_embeddings
 
     trained = read_vectors(default_embeddings(settings, snapshot.vocabulary))
-    return _site(settings, population, replace(knowledge, vectors=trained))
+    return site_of(settings, population, replace(knowledge, vectors=trained))
 
 
 def _models(
     settings: Settings, population: Population, site: Site, index: CodeIndex, phenotypes: Sequence[Phenotype]
 ) -> tuple[list[Model], dict[str, str]]:
     census = shards.count(population, site.features)
-    _require_people(population, census)
+    require_people(population, census)
     reasons = withheld(site, index, phenotypes)
-    if len(reasons) == len(phenotypes):
-        raise InputError(f"{phenotypes[0]} is withheld. {reasons[phenotypes[0].id]}")
     models = build_models(
         site,
         index,
@@ -91,7 +89,7 @@ def _models(
     return list(models), reasons
 
 
-def _require_people(population: Population, census: Census) -> None:
+def require_people(population: Population, census: Census) -> None:
     if census.people_by_status[Status.SCORED]:
         return
     manifest, by_status = population.snapshot.manifest, census.people_by_status

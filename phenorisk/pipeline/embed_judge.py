@@ -41,7 +41,7 @@ def evaluate(settings: Settings) -> dict[str, Any]:
     with stage("Comparing with the baselines"):
         untrained = {name: unit[covered] for name, unit in baselines(graph, names, plan.seed).items()}
         contenders = {TRAINED: unit_rows(vectors.matrix[rows[covered]])} | untrained
-        findings = list(_as_they_stand(graph.with_nodes(covered), contenders, settings, plan.seed))
+        findings = list(as_they_stand(graph.with_nodes(covered), contenders, settings, plan.seed))
     for test, split in splits.items():
         contenders = {TRAINED: fit(split.seen, plan).vectors} | baselines(split.seen, names, plan.seed)
         findings += evaluation.restored(test, split, graph, contenders, plan.seed)
@@ -63,7 +63,7 @@ def _splits(
     return hidden, ["held-out associations: the graph has fewer than ten"]
 
 
-def _as_they_stand(
+def as_they_stand(
     graph: Graph, contenders: dict[str, Matrix], settings: Settings, seed: int
 ) -> Iterator[Finding]:
     for file in settings.pairs:

@@ -9,14 +9,18 @@ import numpy as np
 from phenorisk.errors import InputError
 from phenorisk.pipeline.destination import destination
 from phenorisk.pipeline.extract import extract, private_folder
+from phenorisk.pipeline.promoted import stored_terminology
 from phenorisk.pipeline.settings import Settings
 from phenorisk.records.layout import CodeUse, day_of
 from phenorisk.results import read
-from phenorisk.results.read import StoredScore
+from phenorisk.results.read import StoredScore, StoredScorecard
+from phenorisk.results.target import Target
 from phenorisk.scoring.lookback import Lookback, Timing, look_back_from
 from phenorisk.scoring.model import Codings, Model
 from phenorisk.scoring.score import Scorer
 from phenorisk.scoring.scorecard import Packed, unpack
+from phenorisk.scoring.stored_terminology import StoredTerminology
+from phenorisk.scoring.unseen import with_unseen
 from phenorisk.vocabularies.phenotypes import Phenotypes
 
 
@@ -54,17 +58,28 @@ class Explanation:
     """These two are known only from the source."""
 
 
-def explain(settings: Settings, person_id: int) -> Explanation:
-    """From the source if the settings name one; else from the few reasons stored for the top decile."""
-    target = destination(settings)
+def published_scorecard(settings: Settings, target: Target) -> tuple[str, StoredScorecard]:
+    """The one phenotype that the settings name, and what is behind its current scores."""
     asked = settings.require("phenotype")
     if len(asked) > 1:
-        raise InputError("Give one --phenotype to explain.")
+        raise InputError("Give one --phenotype.")
     published = read.current_phenotypes(target)
     phecode = asked[0] if asked[0] in published else Phenotypes(settings.phenotypes).find(asked[0]).id
     card = read.current_scorecard(target, phecode)
     if not card:
         raise InputError(f"{target} has no scores for {phecode}. It has {', '.join(list(published)[:20])}.")
+    return phecode, card
+
+
+def explain(settings: Settings, person_id: int) -> Explanation:
+    """From the source if the settings name one; else from the few reasons stored for the top decile."""
+    target = destination(settings)
+    phecode, card = published_scorecard(settings, target)
+    if card.predates_reload:
+        raise InputError(
+            f"People have been renumbered since run {card.run.run_id}, so that person_id may now be someone "
+            "else's. Run again before explaining."
+        )
     fits = -(2**63) <= person_id < 2**63
     stored = read.person_score(target, card.run.run_id, person_id, phecode) if fits else None
     if not stored:
@@ -75,7 +90,8 @@ def explain(settings: Settings, person_id: int) -> Explanation:
     own = related = None
     if settings.omop or settings.fhir:
         model = unpack(Packed(card.scorecard_id, card.content), card.format_version).model
-        reasons, own, related = _from_source(settings, model, stored)
+        known = stored_terminology(target, card.run.run_id, model.embeddings_checksum)
+        reasons, own, related = _from_source(settings, model, stored, known)
     else:
         reasons = [
             Reason(**row)
@@ -102,7 +118,7 @@ def explain(settings: Settings, person_id: int) -> Explanation:
 
 
 def _from_source(
-    settings: Settings, model: Model, stored: StoredScore
+    settings: Settings, model: Model, stored: StoredScore, known: StoredTerminology
 ) -> tuple[list[Reason], list[str], list[str]]:
     with private_folder(settings) as work:
         snapshot = extract(settings, work, stored.person_id)
@@ -118,6 +134,8 @@ def _from_source(
             snapshot.shard(0), snapshot.identities, index, np.array([True]), model.window
         )
         uses = snapshot.clinical_codes
+    # A promoted scorecard may be older than some of the person's codes.
+    (model,) = with_unseen([model], uses, known.terminology, known.with_vector)
     ever = {uses[i].code.codings for i in lookback.ever.indices}
     own, related = ever.intersection(model.own), ever.intersection(model.related).difference(model.own)
     return list(_reasons(model, lookback, uses)), _best(own), _best(related)

@@ -1,30 +1,23 @@
 """The first step of every job: from the source that the settings name to a snapshot."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from phenorisk.errors import InputError
 from phenorisk.omop_adapter import extract as omop
 from phenorisk.omop_adapter.reader import open_cdm
 from phenorisk.omop_adapter.vocabulary import open_vocabulary
+from phenorisk.pipeline import workspace
 from phenorisk.pipeline.fhir_source import extract_fhir
 from phenorisk.pipeline.settings import Settings
 from phenorisk.records.snapshot import Snapshot
 from phenorisk.vocabularies.links import SiteVocabulary
 
 
-@contextmanager
-def private_folder(settings: Settings) -> Iterator[Path]:
+def private_folder(settings: Settings) -> AbstractContextManager[Path]:
     """For patient data: open to its owner only, and removed however the job ends."""
-    try:
-        folder = TemporaryDirectory(prefix="phenorisk-", dir=settings.work_dir)
-    except OSError as error:
-        raise InputError(f"Cannot work in {settings.work_dir}: {error.strerror}. Check work_dir.") from None
-    with folder as path:
-        yield Path(path)
+    return workspace.temporary(settings.work_dir)
 
 
 def extract(settings: Settings, work: Path, person_id: int | None = None) -> Snapshot:

@@ -9,8 +9,10 @@ from phenorisk.errors import InputError
 from phenorisk.pipeline.coverage import Coverage
 from phenorisk.pipeline.settings import Settings
 from phenorisk.pipeline.summary import RunSummary
+from phenorisk.quality.gate import Check
+from phenorisk.quality.rules import RULES
 from phenorisk.records.layout import CodeUse
-from phenorisk.reports.content import Mapped, Report, Section
+from phenorisk.reports.content import Checked, Mapped, Report, Section
 from phenorisk.results.publish import Run
 from phenorisk.results.target import Target
 from phenorisk.scoring.model import Model
@@ -19,7 +21,17 @@ from phenorisk.scoring.validation.findings import SMALLEST_COUNT, Findings
 DEFAULT_FILE = "phenorisk-report.html"
 # Not where the data is: a report travels further than a settings file does.
 _SHOWN = ("method", "top_k", "lookback_years", "inactive_days", "seed")
-_SHOWN_IF_USED = ("two_dates", "controls_per_case", "choose_k", "no_validate")
+_SHOWN_IF_USED = (
+    "two_dates",
+    "controls_per_case",
+    "choose_k",
+    "no_validate",
+    "min_age",
+    "max_age",
+    "include_cohort",
+    "exclude_cohort",
+    "accept_drift",
+)
 _SHOWN_IF_VALIDATED = ("caliper", "max_cases", "bootstraps")
 
 
@@ -45,6 +57,7 @@ def write_report(
     findings: Mapping[str, Findings],
     uses: Sequence[CodeUse],
 ) -> None:
+    """`models` are those of the summary's first phenotypes: the ones that this run built."""
     from phenorisk.reports.page import render  # matplotlib takes a second to import
 
     common = {use.code.codings for use in uses if use.people >= SMALLEST_COUNT}
@@ -58,7 +71,7 @@ def write_report(
             findings[p.phecode],
             [feature for feature in model.features if not common.isdisjoint(feature.reached_by)],
         )
-        for p, model in zip(summary.phenotypes, models, strict=True)
+        for p, model in zip(summary.phenotypes[: len(models)], models, strict=True)
     ]
     report = Report(
         run_id=run.run_id,
@@ -71,6 +84,7 @@ def write_report(
         sections=sections,
         withheld=summary.withheld,
         coverage=_by_vocabulary(summary.coverage),
+        checks=_outcomes(summary.checks),
         settings=_shown(settings) | {"embeddings": run.embeddings_checksum[:12]},
     )
     try:
@@ -88,6 +102,16 @@ def _by_vocabulary(coverage: Coverage) -> list[Mapped]:
         events[part.table, part.vocabulary] += part.events
         resolved[part.table, part.vocabulary] += part.events_resolved
     return [Mapped(*key, events[key], resolved[key]) for key in events]
+
+
+def _outcomes(checks: Sequence[Check]) -> list[Checked]:
+    """Without the observed shares, from which small counts could be worked out."""
+    outcomes = []
+    for rule in dict.fromkeys(check.rule for check in checks):
+        warned = [check for check in checks if check.rule == rule and not check.passed]
+        subjects = [check.subject for check in warned if check.subject]
+        outcomes.append(Checked(rule, RULES[rule].meaning, warned[0].threshold if warned else None, subjects))
+    return outcomes
 
 
 def _shown(settings: Settings) -> dict[str, object]:

@@ -1,6 +1,6 @@
 """Ranking scored shards into the rows of the results tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import product
 
@@ -11,13 +11,10 @@ from numpy.typing import NDArray
 from phenorisk.parallel import in_parallel
 from phenorisk.pipeline.shards import ScoredPopulation
 from phenorisk.progress import track
-from phenorisk.records.snapshot import Snapshot
 from phenorisk.results import tables
 from phenorisk.scoring.lookback import Status
-from phenorisk.scoring.model import Site
 from phenorisk.scoring.scorecard import FORMAT_VERSION, Packed, Scorecard
 from phenorisk.scoring.scored_shard import ScoredShard
-from phenorisk.scoring.stored_terminology import pack_terminology
 from phenorisk.vocabularies.links import code_columns
 
 REASONS_FROM_PERCENTILE = 90
@@ -36,12 +33,12 @@ def _bits(flags: NDArray[np.bool_]) -> pa.Buffer:
 
 def score_rows(scored: ScoredPopulation) -> Iterator[pa.RecordBatch]:
     jobs = list(product(scored.shards, enumerate(scored.scorecards)))
-    ranked = in_parallel(lambda job: _ranked(job[0], *job[1]), jobs)
+    ranked = in_parallel(lambda job: ranked_rows(job[0], *job[1]), jobs)
     return track(ranked, "Ranking and writing scores", len(jobs))
 
 
-def _ranked(shard: ScoredShard, number: int, scorecard: Scorecard) -> pa.RecordBatch:
-    score, status = shard.read("score", number), shard.read("status", number)
+def ranked_rows(shard: ScoredShard, number: int, scorecard: Scorecard) -> pa.RecordBatch:
+    score, status = shard.read("score", number), shard.published_status(number)
     is_scored = status == int(Status.SCORED)
     scored = np.flatnonzero(is_scored)
     percentiles = np.zeros((2, len(score)))
@@ -67,7 +64,8 @@ def _ranked(shard: ScoredShard, number: int, scorecard: Scorecard) -> pa.RecordB
         ],
         names=tables.SCORE.names,
     )
-    return batch.filter(status != int(Status.NO_ROW)) if scorecard.model.phenotype.sex else batch
+    has_row = status != int(Status.NO_ROW)
+    return batch if has_row.all() else batch.filter(has_row)
 
 
 def reason_rows(scored: ScoredPopulation) -> Iterator[pa.RecordBatch]:
@@ -87,7 +85,7 @@ def _reasons(
         high = shard.read("score", number) > scorecard.reference.groups[0].highest_under(
             REASONS_FROM_PERCENTILE
         )
-        top = np.flatnonzero(high & (shard.read("status", number) == int(Status.SCORED)))
+        top = np.flatnonzero(high & (shard.published_status(number) == int(Status.SCORED)))
         found = scored.scorer.contributions(number, features[top], REASONS_PER_PERSON)
         codes = weights[number].select(["vocabulary", "code"]).take(found.feature)
         whose = [person_id[top[found.person]], _constant(scorecard.model.phenotype.id, len(codes))]
@@ -119,10 +117,5 @@ def scorecard_row(scorecard: Scorecard, packed: Packed, verdict: str) -> pa.Reco
     return pa.record_batch([[value] for value in row], schema=tables.SCORECARD)
 
 
-def terminology_rows(site: Site) -> Iterator[pa.RecordBatch]:
-    yield pa.record_batch([[pack_terminology(site)]], schema=tables.TERMINOLOGY)
-
-
-def person_rows(snapshot: Snapshot) -> Iterator[pa.RecordBatch]:
-    for shard in snapshot.shards:
-        yield from snapshot.table("people", shard, tables.PERSON.names).to_batches()
+def terminology_rows(by_checksum: Mapping[str, str]) -> pa.RecordBatch:
+    return pa.record_batch([list(by_checksum), list(by_checksum.values())], schema=tables.TERMINOLOGY)

@@ -16,6 +16,7 @@ from phenorisk.errors import InputError
 from phenorisk.fhir_adapter.options import FhirOptions
 from phenorisk.omop_adapter.options import OmopOptions
 from phenorisk.pipeline.embedding_settings import EmbeddingSettings
+from phenorisk.pipeline.operation_settings import OperationSettings
 from phenorisk.pipeline.service_settings import ServiceSettings
 from phenorisk.pipeline.validation_settings import ValidationSettings
 from phenorisk.vocabularies.phenotypes import Definition
@@ -24,7 +25,13 @@ CONFIG_FILE = Path("phenorisk.toml")
 
 
 class Settings(
-    BaseSettings, OmopOptions, FhirOptions, EmbeddingSettings, ServiceSettings, ValidationSettings
+    BaseSettings,
+    OmopOptions,
+    FhirOptions,
+    EmbeddingSettings,
+    ServiceSettings,
+    ValidationSettings,
+    OperationSettings,
 ):
     model_config = SettingsConfigDict(
         env_prefix="PHENORISK_", env_ignore_empty=True, frozen=True, extra="forbid", hide_input_in_errors=True

@@ -1,7 +1,7 @@
 """The steps that pass over the population: count, score, merge the reference."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenorisk.parallel import in_parallel
+from phenorisk.pipeline.limits import Limits
 from phenorisk.progress import track
 from phenorisk.records.snapshot import Snapshot
 from phenorisk.scoring.features import SiteFeatures
@@ -27,6 +28,7 @@ class Population:
     snapshot: Snapshot
     as_of: date | None
     window: Window
+    limits: Limits = field(default_factory=Limits)
 
     def lookback(self, shard: int) -> Lookback:
         return look_back(self.snapshot.shard(shard), self.snapshot.identities, self.as_of, self.window)
@@ -54,8 +56,6 @@ class ScoredPopulation:
     scorer: Scorer
     shards: list[ScoredShard]
     scorecards: list[Scorecard]
-    people_by_status: NDArray[np.int64]
-    """Phenotypes by status."""
 
 
 def count(population: Population, features: SiteFeatures) -> Census:
@@ -68,23 +68,26 @@ def count(population: Population, features: SiteFeatures) -> Census:
     return sum(track(in_parallel(count_shard, shards), "Counting features", len(shards)), nobody)
 
 
-def score(population: Population, models: Sequence[Model], folder: Path) -> ScoredPopulation:
-    scorer = Scorer(models, population.snapshot.clinical_codes)
-    shards = [ScoredShard(folder / f"{number:05}") for number in population.snapshot.shards]
+def scored_shards(population: Population, folder: Path) -> list[ScoredShard]:
+    return [ScoredShard(folder / f"{number:05}") for number in population.snapshot.shards]
 
-    def score_shard(number: int) -> NDArray[np.int64]:
+
+def score(
+    population: Population, scorer: Scorer, shards: Sequence[ScoredShard], numbers: Sequence[int]
+) -> None:
+    def score_shard(number: int) -> None:
         lookback = population.lookback(number)
         features = scorer.features(lookback)
-        scores = scorer.score(lookback, features)
-        shards[number].write(lookback, features, scores)
-        return np.array(
-            [[np.count_nonzero(row == int(status)) for status in Status] for row in scores.status]
-        )
+        within_limits = population.limits.admit(lookback.person_id, lookback.age)
+        shards[number].write(lookback, features, scorer.score(lookback, features), within_limits)
+
+    list(track(in_parallel(score_shard, numbers), "Scoring", len(numbers)))
+
+
+def with_references(models: Sequence[Model], shards: Sequence[ScoredShard]) -> list[Scorecard]:
+    """`models` are the first of those that the shards were scored with."""
 
     def scorecard(number: int) -> Scorecard:
         return Scorecard(models[number], build_reference(lambda: (shard.scored(number) for shard in shards)))
 
-    tallies = track(in_parallel(score_shard, range(len(shards))), "Scoring", len(shards))
-    people_by_status = sum(tallies, np.zeros((len(models), len(Status)), np.int64))
-    scorecards = track(in_parallel(scorecard, range(len(models))), "Merging the reference", len(models))
-    return ScoredPopulation(scorer, shards, list(scorecards), people_by_status)
+    return list(track(in_parallel(scorecard, range(len(models))), "Merging the reference", len(models)))

@@ -5,6 +5,7 @@ from datetime import date
 from pathlib import Path
 
 from phenorisk.pipeline.coverage import Coverage
+from phenorisk.quality.gate import Check
 from phenorisk.scoring.lookback import Status
 from phenorisk.scoring.model import Model
 from phenorisk.scoring.validation.findings import Findings
@@ -39,6 +40,11 @@ class RunSummary:
     phenotypes: list[PhenotypeSummary]
     withheld: dict[str, str]
     coverage: Coverage
+    checks: list[Check]
+    has_scores: bool
+    promoted: list[str]
+    """The phenotypes whose promoted scorecard is now this run's."""
+    pruned: list[str]
 
 
 def summarise(model: Model, scorecard_id: str, findings: Findings, by_status: list[int]) -> PhenotypeSummary:

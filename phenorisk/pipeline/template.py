@@ -1,4 +1,4 @@
-"""`init`: a settings file in which every setting is described and commented out."""
+"""`init`: a settings file in which every setting is described, and all but one are commented out."""
 
 import json
 import re
@@ -14,6 +14,8 @@ _INTRODUCTION = """\
 # Settings of phenorisk. A PHENORISK_<NAME> variable overrides a line here, and an option overrides both.
 # Remove the `#` before a setting to change it. Keep passwords out of this file: use PGPASSWORD or ~/.pgpass.
 """
+# Nothing is deleted unless the settings ask, and a nightly run that keeps everything fills the disk.
+_SET = ("keep_runs",)
 
 
 def write_template(path: Path) -> None:
@@ -33,7 +35,7 @@ def _entry(name: str) -> str:
         field.examples[0] if field.examples else field.get_default(call_default_factory=True)
     )
     description = textwrap.fill(field.description or "", 110, initial_indent="## ", subsequent_indent="## ")
-    return f"{description}\n# {name} = {_toml(value)}\n"
+    return f"{description}\n{'' if name in _SET else '# '}{name} = {_toml(value)}\n"
 
 
 def _toml(value: object) -> str:

@@ -15,6 +15,8 @@ from phenorisk.vocabularies.codes import Code, Domain
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
 CODES_FILE = "codes.json"
+# How the source value of a MEASUREMENT row that holds one of our own scores begins. It is never a record.
+OWN_ROWS = "phenorisk:"
 
 # Dates are handled as days since 1970, as Arrow stores them.
 Days = NDArray[np.int32]

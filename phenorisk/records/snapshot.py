@@ -1,6 +1,7 @@
 """Reading a snapshot."""
 
 from dataclasses import dataclass, fields
+from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
 
@@ -68,10 +69,19 @@ class Snapshot:
     def shards(self) -> range:
         return range(self.manifest.shards)
 
+    def latest_index_date(self, today: date) -> date:
+        end = self.manifest.events_end
+        return min(today, end + timedelta(days=1)) if end else today
+
     def table(self, kind: str, shard: int, columns: list[str] | None = None) -> pa.Table:
         """`kind` is people, periods or events."""
         with pq.ParquetFile(layout.shard_file(self.folder, kind, shard)) as file:
             return file.read(columns, use_threads=False)
+
+    def people(self, columns: list[str]) -> pa.Table:
+        """Everyone, in order of person_id."""
+        nobody = layout.PEOPLE.empty_table().select(columns)
+        return pa.concat_tables([nobody, *(self.table("people", shard, columns) for shard in self.shards)])
 
     def shard(self, number: int) -> Shard:
         people = self.table("people", number, ["person_id", "sex", "birth_date", "death_date"])

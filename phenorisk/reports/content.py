@@ -28,6 +28,15 @@ class Mapped:
 
 
 @dataclass(frozen=True)
+class Checked:
+    name: str
+    meaning: str
+    exceeded: float | None
+    """The threshold, if the check warned."""
+    subjects: list[str]
+
+
+@dataclass(frozen=True)
 class Report:
     run_id: str
     version: str
@@ -39,4 +48,5 @@ class Report:
     sections: list[Section]
     withheld: dict[str, str]
     coverage: list[Mapped]
+    checks: list[Checked]
     settings: dict[str, object]

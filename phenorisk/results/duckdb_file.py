@@ -12,7 +12,7 @@ import pyarrow as pa
 from filelock import FileLock
 
 from phenorisk.errors import InputError
-from phenorisk.results.layout import create_table_sql, has_results, identifier, repeated_rows
+from phenorisk.results.layout import create_table_sql, identifier, repeated_rows, stored_version
 from phenorisk.results.tables import Table
 from phenorisk.tables import embedded
 
@@ -71,6 +71,9 @@ class DuckDBSession:
         if table.unique and self.execute(f"{repeats} LIMIT 1", run_id):
             raise repeated_rows(table)
 
+    def remove(self, table: Table, run_id: str, run_number: int) -> None:
+        self.execute(f"DELETE FROM {table.name} WHERE run_id = $1", run_id)
+
 
 def check(path: Path, schema: str) -> None:
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK | os.X_OK):
@@ -83,7 +86,7 @@ def check(path: Path, schema: str) -> None:
             raise InputError(
                 f"{path} holds OMOP tables, and is only read. Give the results a file of their own."
             )
-        has_results(session)
+        stored_version(session)
     if path.with_name(f"{path.name}.wal").exists():
         raise InputError(
             f"{path} has changes that another program has not finished saving. "

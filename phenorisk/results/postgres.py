@@ -12,7 +12,7 @@ import sqlalchemy
 from psycopg.sql import Literal
 
 from phenorisk.errors import InputError
-from phenorisk.results.layout import SQL_TYPES, create_table_sql, has_results, identifier, repeated_rows
+from phenorisk.results.layout import SQL_TYPES, create_table_sql, identifier, repeated_rows, stored_version
 from phenorisk.results.tables import Table
 from phenorisk.tables.database_url import conninfo, shown
 
@@ -21,6 +21,7 @@ _TYPES = SQL_TYPES | {pa.string(): 'text COLLATE "C"'}
 _ARROW_TYPES = {psycopg.postgres.types[name].oid: type_ for type_, name in SQL_TYPES.items()}
 # Small enough that the server parses one piece while we write the next.
 _COPY_ROWS = 4096
+_LONGEST_WAIT_FOR_READERS = "3s"
 
 _OBSTACLE = """
 SELECT CASE
@@ -87,6 +88,14 @@ class PostgresSession:
         # Unlike CREATE TABLE ... PARTITION OF, this takes no lock that a reader waits for.
         self.execute(f"ALTER TABLE {table.name} ATTACH PARTITION {partition} FOR VALUES IN ({run})")
 
+    def remove(self, table: Table, run_id: str, run_number: int) -> None:
+        if table.partitioned:
+            # Dropping a partition waits for open readers, and new readers queue behind it meanwhile.
+            self.execute(f"SET LOCAL lock_timeout = '{_LONGEST_WAIT_FOR_READERS}'")
+            self.execute(f"DROP TABLE IF EXISTS {table.name}_{run_number}")
+        else:
+            self.execute(f"DELETE FROM {table.name} WHERE run_id = $1", run_id)
+
     def _index(self, table: Table, name: str) -> None:
         for columns in table.indexes:
             self.execute(f"CREATE INDEX ON {name} ({columns})")
@@ -110,7 +119,7 @@ def _with_run(table: Table, chunk: pa.Table, run_id: str) -> pa.Table:
 def check(url: sqlalchemy.URL, schema: str) -> None:
     with _session(url, schema) as session:
         _check_rights(session, url)
-        has_results(session)
+        stored_version(session)
 
 
 @contextmanager
@@ -159,6 +168,8 @@ def _session(
 
 def _cause(error: psycopg.Error) -> str:
     """An error's detail and context quote rows, and so does the message of an error about a value."""
+    if isinstance(error, psycopg.errors.LockNotAvailable):
+        return "another session holds its tables, perhaps in a transaction that it has left open"
     if isinstance(error, psycopg.DataError):
         return f"a value was refused ({type(error).__name__})"
     return error.diag.message_primary or str(error).partition("\n")[0]

@@ -12,7 +12,9 @@ import pyarrow.compute as pc
 
 from phenorisk.errors import InputError
 from phenorisk.results.cohorts import add_cohorts
-from phenorisk.results.layout import Session, create_results, has_results
+from phenorisk.results.current import choose_current
+from phenorisk.results.layout import Session, prepare_results
+from phenorisk.results.promotion import promote_run
 from phenorisk.results.tables import NOT_VALIDATED, TABLES, Table
 from phenorisk.results.target import Target, writing
 
@@ -21,19 +23,14 @@ log = logging.getLogger(__name__)
 # Four of DuckDB's row groups: it writes whole groups straight to the file.
 _CHUNK_ROWS = 4 * 122_880
 _SCORECARD, _WEIGHT, _SCORE = "phenorisk_scorecard", "phenorisk_weight", "phenorisk_score"
-_DERIVED = ("phenorisk_schema", "phenorisk_run", "phenorisk_run_scorecard", "phenorisk_cohort")
-_GIVEN = [name for name in TABLES if name not in _DERIVED]
-
-# A run takes a phenotype over unless it scored nobody or some run has scored a later date.
-_MAKE_CURRENT = """
-UPDATE phenorisk_run_scorecard SET is_current = (run_id = $1)
-WHERE (is_current OR run_id = $1) AND phecode IN (
-    SELECT phecode FROM phenorisk_run_scorecard WHERE run_id = $1 AND people > 0
-    EXCEPT
-    SELECT l.phecode FROM phenorisk_run_scorecard l JOIN phenorisk_run r ON r.run_id = l.run_id
-    WHERE r.status = 'published' AND l.people > 0 AND r.as_of > CAST($2 AS date)
+_DERIVED = (
+    "phenorisk_schema",
+    "phenorisk_run",
+    "phenorisk_run_scorecard",
+    "phenorisk_cohort",
+    "phenorisk_concept",
 )
-"""
+_GIVEN = [name for name in TABLES if name not in _DERIVED]
 
 
 @dataclass(frozen=True)
@@ -44,6 +41,8 @@ class Run:
     embeddings_checksum: str
     settings: str  # JSON
     version: str
+    measurement_schema: str | None = None
+    """Where its scores are also kept as MEASUREMENT rows while it is current."""
 
 
 RUN_COLUMNS = [field.name for field in fields(Run)]
@@ -53,24 +52,56 @@ def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(4)}"
 
 
-def publish(target: Target, run: Run, rows: Mapping[str, Iterable[pa.RecordBatch]]) -> None:
+def publish(
+    target: Target, run: Run, rows: Mapping[str, Iterable[pa.RecordBatch]], *, promote: bool = False
+) -> None:
     """`rows` is keyed by table name. A run never changes: publishing it again does nothing.
 
     Each iterable is read once, to its end, in the order scorecard, weight, person, score, reason,
-    validation, survival, match, check.
+    related, validation, survival, match, check, profile.
     """
     if unknown := sorted(set(rows).difference(_GIVEN)):
         raise ValueError(f"{unknown[0]} is not one of {', '.join(_GIVEN)}")
     with writing(target) as session:
-        if not has_results(session):
-            create_results(session)
+        prepare_results(session)
         if _is_published(session, run):
             log.warning("Run %s is already published, and stays as it is.", run.run_id)
         else:
             _store(session, run, {name: _chunks(TABLES[name], rows.get(name, ())) for name in _GIVEN})
+            if promote:
+                promote_run(session, run.run_id)
+
+
+def record_failure(target: Target, run: Run, checks: pa.RecordBatch) -> None:
+    """Of a run that a gate stopped, only the checks are stored."""
+    table = TABLES["phenorisk_check"]
+    with writing(target) as session:
+        prepare_results(session)
+        if not session.execute("SELECT 1 FROM phenorisk_run WHERE run_id = $1", run.run_id):
+            number = _next_number(session)
+            session.load(table, _chunks(table, [checks]), run.run_id, number)
+            _add_run(session, run, number, "failed")
+
+
+def _next_number(session: Session) -> int:
+    return int(session.execute("SELECT coalesce(max(run_number), 0) + 1 FROM phenorisk_run")[0][0].as_py())
+
+
+def _add_run(session: Session, run: Run, number: int, status: str) -> None:
+    session.execute(
+        f"INSERT INTO phenorisk_run ({', '.join(RUN_COLUMNS)}, run_number, status, published_at, "
+        "predates_reload) "
+        "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, CAST(CAST($10 AS text) AS timestamptz), false)",
+        *astuple(run),
+        number,
+        status,
+        datetime.now(UTC).isoformat(),
+    )
 
 
 def _is_published(session: Session, run: Run) -> bool:
+    if session.execute("SELECT 1 FROM phenorisk_run WHERE run_id = $1 AND status = 'failed'", run.run_id):
+        raise InputError(f"Run {run.run_id} failed a gate, so it cannot be published. Start a new run.")
     sql = f"SELECT {', '.join(RUN_COLUMNS)} FROM phenorisk_run WHERE run_id = $1"
     stored = [Run(**row) for row in session.execute(sql, run.run_id).to_pylist()]
     if stored and stored != [run]:
@@ -79,7 +110,7 @@ def _is_published(session: Session, run: Run) -> bool:
 
 
 def _store(session: Session, run: Run, chunks: dict[str, Iterator[pa.Table]]) -> None:
-    number = session.execute("SELECT coalesce(max(run_number), 0) + 1 FROM phenorisk_run")[0][0].as_py()
+    number = _next_number(session)
     scorecards, new_ids = _store_scorecards(session, chunks.pop(_SCORECARD))
     people: Counter[str] = Counter()
     chunks[_WEIGHT] = (chunk.filter(pc.is_in(chunk["scorecard_id"], new_ids)) for chunk in chunks[_WEIGHT])
@@ -89,18 +120,13 @@ def _store(session: Session, run: Run, chunks: dict[str, Iterator[pa.Table]]) ->
     add_cohorts(session, run.run_id)
     links = TABLES["phenorisk_run_scorecard"]
     linked = [
-        {"scorecard_id": scorecard_id, "phecode": phecode, "people": people[phecode], "is_current": False}
+        {"scorecard_id": scorecard_id, "phecode": phecode, "people": people[phecode]}
+        | {"is_current": False, "promoted": False}
         for phecode, scorecard_id in scorecards.items()
     ]
     session.load(links, iter([pa.Table.from_pylist(linked, links.given)]), run.run_id, number)
-    session.execute(
-        f"INSERT INTO phenorisk_run ({', '.join(RUN_COLUMNS)}, run_number, published_at, status) "
-        "VALUES ($1, $2, $3, $4, $5, $6, $7, CAST(CAST($8 AS text) AS timestamptz), 'published')",
-        *astuple(run),
-        number,
-        datetime.now(UTC).isoformat(),
-    )
-    session.execute(_MAKE_CURRENT, run.run_id, run.as_of)
+    _add_run(session, run, number, "published")
+    choose_current(session)
     sql = "SELECT phecode FROM phenorisk_run_scorecard WHERE run_id = $1 AND people > 0 AND NOT is_current"
     if behind := sorted(session.execute(sql, run.run_id)["phecode"].to_pylist()):
         log.warning(

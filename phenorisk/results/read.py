@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from typing import Any
 
 import pyarrow as pa
 
 from phenorisk.errors import InputError
 from phenorisk.results.layout import has_results
+from phenorisk.results.promotion import PROMOTED
 from phenorisk.results.publish import RUN_COLUMNS, Run
-from phenorisk.results.tables import SCORE
-from phenorisk.results.target import Target, reading
+from phenorisk.results.tables import PROFILE, SCORE
+from phenorisk.results.target import Target, has_been_written, reading
 
 _CURRENT_SCORECARDS = """
 FROM phenorisk_run_scorecard l
@@ -18,10 +20,21 @@ JOIN phenorisk_run r ON r.run_id = l.run_id
 JOIN phenorisk_scorecard c ON c.scorecard_id = l.scorecard_id
 WHERE l.is_current
 """
-_SCORECARD = f"""
-SELECT {", ".join(f"r.{name}" for name in RUN_COLUMNS)},
-       c.scorecard_id, c.name, c.format_version, c.content, c.verdict
-{_CURRENT_SCORECARDS} AND l.phecode = $1
+_SCORECARD_COLUMNS = f"""
+{", ".join(f"r.{name}" for name in RUN_COLUMNS)},
+c.scorecard_id, c.name, c.format_version, c.content, c.verdict, r.predates_reload
+"""
+_SCORECARD = f"SELECT {_SCORECARD_COLUMNS} {_CURRENT_SCORECARDS} AND l.phecode = $1"
+_PROMOTED = f"""
+SELECT {_SCORECARD_COLUMNS}, p.phecode FROM ({PROMOTED}) p
+JOIN phenorisk_run r ON r.run_id = p.run_id
+JOIN phenorisk_scorecard c ON c.scorecard_id = p.scorecard_id
+"""
+# For each aggregate and the settings behind it, the value in the latest run that has it.
+_PROFILE = """
+SELECT DISTINCT ON (p.name, p.subject, p.basis) p.name, p.subject, p.value, p.basis
+FROM phenorisk_profile p JOIN phenorisk_run r ON r.run_id = p.run_id
+WHERE r.status = 'published' ORDER BY p.name, p.subject, p.basis, r.run_number DESC
 """
 _SCORE = f"""
 SELECT {", ".join(f"s.{name}" for name in SCORE.names)}, p.source_id
@@ -49,6 +62,7 @@ class StoredScorecard:
     format_version: int
     content: bytes = field(repr=False)
     verdict: str
+    predates_reload: bool
 
 
 @dataclass(frozen=True)
@@ -65,20 +79,35 @@ class StoredScore:
     source_id: str | None
 
 
+def no_results(target: Target) -> InputError:
+    return InputError(f"There are no results at {target}. `phenorisk run` writes them.")
+
+
 def query(target: Target, sql: str, parameters: Sequence[object] = ()) -> pa.Table:
     """Runs one read-only statement. Parameters are $1, $2, ..., and table names need no schema."""
     with reading(target) as session:
         if not has_results(session):
-            raise InputError(f"There are no results at {target}. `phenorisk run` writes them.")
+            raise no_results(target)
         return session.execute(sql, *parameters)
 
 
 def current_scorecard(target: Target, phecode: str) -> StoredScorecard | None:
     """The scorecard and the run behind a phenotype's rows in phenorisk_current."""
-    for row in query(target, _SCORECARD, [phecode]).to_pylist():
-        run = Run(**{name: row.pop(name) for name in RUN_COLUMNS})
-        return StoredScorecard(run, **row)
-    return None
+    return next(map(_scorecard, query(target, _SCORECARD, [phecode]).to_pylist()), None)
+
+
+def promoted_scorecards(target: Target) -> dict[str, StoredScorecard]:
+    rows = query(target, _PROMOTED).to_pylist() if has_been_written(target) else []
+    return {row.pop("phecode"): _scorecard(row) for row in rows}
+
+
+def _scorecard(row: dict[str, Any]) -> StoredScorecard:
+    run = Run(**{name: row.pop(name) for name in RUN_COLUMNS})
+    return StoredScorecard(run, **row)
+
+
+def last_profile(target: Target) -> pa.Table:
+    return query(target, _PROFILE) if has_been_written(target) else PROFILE.empty_table()
 
 
 def current_phenotypes(target: Target) -> dict[str, str]:

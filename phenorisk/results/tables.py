@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-SCHEMA_VERSION = 1
 NOT_VALIDATED = "not_validated"
 
 _TEXT, _FLOAT = pa.string(), pa.float64()
@@ -29,7 +28,11 @@ SCORE = pa.schema(
     + _nullable(percentile=_FLOAT, adjusted_percentile=_FLOAT, probability=_FLOAT)
 )
 REASON = pa.schema(_PERSON_PHENOTYPE + _required(vocabulary=_TEXT, code=_TEXT, contribution=_FLOAT))
-PERSON = pa.schema(_required(person_id=pa.int64()) + _nullable(source_id=_TEXT))
+RELATED = pa.schema(_PERSON_PHENOTYPE + _required(vocabulary=_TEXT, code=_TEXT) + _nullable(name=_TEXT))
+PERSON = pa.schema(
+    _required(person_id=pa.int64())
+    + _nullable(source_id=_TEXT, last_contact=pa.date32(), deceased=pa.bool_())
+)
 SCORECARD = pa.schema(
     _SCORECARD_PHENOTYPE
     + _required(name=_TEXT, format_version=pa.int32(), content=pa.binary(), verdict=_TEXT)
@@ -57,9 +60,11 @@ MATCH = pa.schema(
     _required(phecode=_TEXT, matched_set=pa.int32(), role=_TEXT, person_id=pa.int64(), index_date=pa.date32())
 )
 CHECK = pa.schema(
-    _required(stage=_TEXT, name=_TEXT, severity=_TEXT, passed=pa.bool_()) + _nullable(observed=_FLOAT)
+    _required(stage=_TEXT, name=_TEXT, severity=_TEXT, passed=pa.bool_())
+    + _nullable(observed=_FLOAT, threshold=_FLOAT)
 )
-TERMINOLOGY = pa.schema(_required(content=_TEXT))
+TERMINOLOGY = pa.schema(_required(embeddings_checksum=_TEXT, content=_TEXT))
+PROFILE = pa.schema(_required(name=_TEXT, subject=_TEXT, value=_FLOAT, basis=_TEXT))
 
 # What `publish` writes by itself.
 _RUN = pa.schema(
@@ -67,9 +72,14 @@ _RUN = pa.schema(
     + _nullable(as_of=pa.date32())
     + _required(method=_TEXT, status=_TEXT, published_at=pa.timestamp("us", "UTC"))
     + _required(embeddings_checksum=_TEXT, settings=_TEXT, version=_TEXT)
+    + _nullable(measurement_schema=_TEXT)
+    + _required(predates_reload=pa.bool_())
 )
+_CONCEPT = pa.schema(_required(concept_id=pa.int32(), phecode=_TEXT, concept_name=_TEXT))
 _COHORT = pa.schema(_required(phecode=_TEXT, role=_TEXT, cohort_definition_id=pa.int32()))
-_RUN_SCORECARD = pa.schema(_SCORECARD_PHENOTYPE + _required(people=pa.int64(), is_current=pa.bool_()))
+_RUN_SCORECARD = pa.schema(
+    _SCORECARD_PHENOTYPE + _required(people=pa.int64(), is_current=pa.bool_(), promoted=pa.bool_())
+)
 
 
 @dataclass(frozen=True)
@@ -105,11 +115,14 @@ TABLES = {
             indexes=("phecode, score",),
         ),
         Table("phenorisk_reason", REASON, partitioned=True, indexes=("person_id, phecode",)),
+        Table("phenorisk_related", RELATED, partitioned=True, indexes=("person_id, phecode",)),
         Table("phenorisk_validation", VALIDATION, indexes=("run_id, phecode",)),
         Table("phenorisk_survival", SURVIVAL, indexes=("run_id, phecode",)),
         Table("phenorisk_match", MATCH, indexes=("run_id, phecode",)),
         Table("phenorisk_cohort", _COHORT),
         Table("phenorisk_terminology", TERMINOLOGY),
-        Table("phenorisk_check", CHECK),
+        Table("phenorisk_check", CHECK, indexes=("run_id",)),
+        Table("phenorisk_profile", PROFILE),
+        Table("phenorisk_concept", _CONCEPT, per_run=False, unique="phecode"),
     )
 }

@@ -8,7 +8,7 @@ import sqlalchemy
 
 from phenorisk.errors import InputError
 from phenorisk.results import duckdb_file, postgres
-from phenorisk.results.layout import Session
+from phenorisk.results.layout import Session, schema_version, stored_version
 from phenorisk.tables.database_url import is_postgres, parse_url, shown
 
 # PostgreSQL would cut a longer name short without saying so.
@@ -44,6 +44,21 @@ def check_target(target: Target) -> None:
         duckdb_file.check(target.location, target.schema)
     else:
         postgres.check(target.location, target.schema)
+
+
+def has_been_written(target: Target) -> bool:
+    return _version(target) is not None
+
+
+def is_outdated(target: Target) -> bool:
+    return _version(target) not in (None, schema_version())
+
+
+def _version(target: Target) -> int | None:
+    if isinstance(target.location, Path) and not target.location.exists():
+        return None
+    with reading(target) as session:
+        return stored_version(session)
 
 
 def reading(target: Target) -> AbstractContextManager[Session]:

@@ -48,6 +48,8 @@ class Lookback:
     """In the shard."""
     person_id: NDArray[np.int64]
     index_day: Days
+    last_contact: Days
+    """The last event or visit before the index date, or UNDATED."""
     sex: NDArray[np.int8]
     age: NDArray[np.int32]
     code_count: NDArray[np.int32]
@@ -129,6 +131,7 @@ def look_back_from(
         row,
         shard.person_id[row],
         index[row],
+        last_contact[row],
         shard.sex[row],
         age,
         code_count,

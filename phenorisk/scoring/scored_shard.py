@@ -1,8 +1,10 @@
 """A shard's scores on disk, between scoring and ranking. One phenotype's can be read on their own."""
 
+import shutil
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,10 @@ from phenorisk.scoring.strata import Cells, cells
 
 _TYPES = {
     "person_id": np.int64,
+    "row": np.int32,
     "index_day": np.int32,
+    "last_contact": np.int32,
+    "within_limits": np.bool_,
     "cells": np.uint16,
     "age": np.int32,
     "sex": np.int8,
@@ -39,19 +44,27 @@ class StoredTraits:
 class ScoredShard:
     folder: Path
 
-    def write(self, lookback: Lookback, features: csr_array, scores: Scores) -> None:
-        self.folder.mkdir(parents=True)
-        arrays = (
-            vars(lookback)
-            | vars(scores)
-            | {
-                "cells": cells(lookback),
-                "feature_starts": features.indptr,
-                "feature_columns": features.indices,
-            }
-        )
+    def write(
+        self, lookback: Lookback, features: csr_array, scores: Scores, within_limits: NDArray[np.bool_]
+    ) -> None:
+        """It appears whole or not at all, since a task may be killed, repeated, or run twice at once."""
+        self.folder.parent.mkdir(exist_ok=True)
+        draft = Path(mkdtemp(dir=self.folder.parent))
+        derived = {
+            "cells": cells(lookback),
+            "within_limits": within_limits,
+            "feature_starts": features.indptr,
+            "feature_columns": features.indices,
+        }
+        arrays = vars(lookback) | vars(scores) | derived
         for name, kind in _TYPES.items():
-            (self.folder / name).write_bytes(np.ascontiguousarray(arrays[name], kind).data)
+            (draft / name).write_bytes(np.ascontiguousarray(arrays[name], kind).data)
+        try:
+            draft.rename(self.folder)
+        except OSError:
+            if not self.folder.is_dir():
+                raise
+            shutil.rmtree(draft)
 
     @cached_property
     def people(self) -> int:
@@ -63,6 +76,10 @@ class ScoredShard:
         with (self.folder / name).open("rb") as file:
             file.seek((phenotype or 0) * size)
             return np.frombuffer(file.read(size), kind)
+
+    def published_status(self, phenotype: int) -> NDArray[np.int8]:
+        """Outside the run's limits nobody has a row, though they count toward the reference."""
+        return np.where(self.read("within_limits"), self.read("status", phenotype), np.int8(Status.NO_ROW))
 
     def scored(self, phenotype: int) -> tuple[NDArray[np.float64], Cells]:
         """The scores and cells of those whose status is `scored`."""

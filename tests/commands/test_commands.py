@@ -152,7 +152,7 @@ def test_phenotype_search_and_show(site, cli):
 
 def test_init_writes_every_setting_in_a_form_that_loads(cli):
     assert cli("init").code == 0 and cli("init").code == 2
-    assert phenorisk.load_settings().model_fields_set <= {"cache_dir", "name_encoder"}
+    assert phenorisk.load_settings().model_fields_set <= {"cache_dir", "name_encoder", "keep_runs"}
     uncommented = re.sub(r"^# (\w+ = )", r"\1", Path("phenorisk.toml").read_text(), flags=re.MULTILINE)
     assert tomllib.loads(uncommented).keys() == phenorisk.Settings.model_fields.keys()
     for name, value in tomllib.loads(uncommented).items():

@@ -196,7 +196,7 @@ def test_a_stopped_run_removes_its_copy_of_the_records(tmp_path):
         "PHENORISK_NAME_ENCODER": "none",
     }
     with subprocess.Popen(command, env=os.environ | variables) as process:
-        while process.poll() is None and not list((tmp_path / "work").glob("*/snapshot/manifest.json")):
+        while process.poll() is None and not list((tmp_path / "work").glob("*/*/snapshot/manifest.json")):
             time.sleep(0.02)
         process.terminate()
     assert process.returncode == 128 + signal.SIGTERM

@@ -34,12 +34,15 @@ def rows_of(phecodes=("585.3",), people=(1, 2, 3), base=0.0, verdict="not_valida
     return {
         "phenorisk_score": batches(tables.SCORE, scores),
         "phenorisk_reason": batches(tables.REASON, reasons),
-        "phenorisk_person": batches(tables.PERSON, [(person, f"{site}-{person}") for person in people]),
+        "phenorisk_person": batches(
+            tables.PERSON, [(person, f"{site}-{person}", DAY, False) for person in people]
+        ),
         "phenorisk_scorecard": batches(
             tables.SCORECARD, [(f"card {p}", p, f"Name of {p}", 1, b"\x00\xff'\\", verdict) for p in phecodes]
         ),
         "phenorisk_weight": batches(
-            tables.WEIGHT, [(f"card {p}", p, "LOINC", "2160-0", "Creatinine", 0.5, "in the window") for p in phecodes]
+            tables.WEIGHT,
+            [(f"card {p}", p, "LOINC", "2160-0", "Creatinine", 0.5, "in the window") for p in phecodes],
         ),
     }
 

@@ -27,7 +27,7 @@ def test_a_run_reads_back(target):
     published(target, "a", phecodes=("585.3", "008"), people=(-5, big), base=0.1 + 0.2)
     card = read.current_scorecard(target, "008")
     assert card == read.StoredScorecard(
-        run_of("a"), "card 008", "Name of 008", 1, b"\x00\xff'\\", "not_validated"
+        run_of("a"), "card 008", "Name of 008", 1, b"\x00\xff'\\", "not_validated", False
     )
     assert read.current_phenotypes(target) == {"008": "Name of 008", "585.3": "Name of 585.3"}
     assert read.person_score(target, "a", -5, "008") == read.StoredScore(
@@ -49,7 +49,7 @@ def test_every_table_takes_rows(target):
             ("card 585.3", "585.3", "auc", "all", 0.7, None, None, 90),
         ),
         "phenorisk_survival": (tables.SURVIVAL, ("585.3", 4, 365, 0.9, 0.8, 0.95, 40)),
-        "phenorisk_check": (tables.CHECK, ("before", "", "warn", True, 0.5)),
+        "phenorisk_check": (tables.CHECK, ("before", "", "warn", True, 0.5, 0.6)),
     }
     publish(target, run_of("a"), rows_of() | {name: batches(s, [row]) for name, (s, row) in extra.items()})
     for name, (_, row) in extra.items():

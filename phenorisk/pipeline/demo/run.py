@@ -15,6 +15,7 @@ from phenorisk.progress import stage
 from phenorisk.results.read import query
 
 PHENOTYPES = ["585.3", "496", "185"]
+NOTE = "Every person here is SYNTHETIC. This shows how phenorisk works, not how well."
 QUERY = """\
   SELECT person_id, score, percentile, adjusted_percentile, related_diagnosis, verdict
   FROM results.phenorisk_current
@@ -40,7 +41,8 @@ def run_demo(given: Settings) -> Demo:
         results=str(results),
         phenotype=PHENOTYPES,
         name_encoder="none",
-        report_note="Every person here is SYNTHETIC. This shows how phenorisk works, not how well.",
+        accept_drift=True,  # Another --people or --seed makes another population.
+        report_note=NOTE,
         seed=given.seed,
         device=given.device,
         max_steps=given.max_steps,

@@ -1,0 +1,1 @@
+"""Data-quality gates. Only aggregates are measured, checked and stored: never a row of patient data."""

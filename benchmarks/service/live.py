@@ -34,9 +34,10 @@ def main():
     parser.add_argument("results")
     parser.add_argument("bundles")
     parser.add_argument("--as-of", default="2020-01-01")
+    parser.add_argument("--first", type=int, default=150, help="How many of the Bundles to send.")
     options = parser.parse_args()
     with zipfile.ZipFile(options.bundles) as archive:
-        texts = [archive.read(name) for name in archive.namelist() if name.endswith(".json")]
+        texts = [archive.read(name) for name in archive.namelist() if name.endswith(".json")][: options.first]
     with (
         TemporaryDirectory() as folder,
         running(PHENORISK, "serve", "--results", options.results, "--audit-log", Path(folder, "a")) as server,

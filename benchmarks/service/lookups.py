@@ -58,7 +58,8 @@ def populate(url, people):
         rows["weight"].append(batch(tables.WEIGHT, 150, **card, vocabulary="LOINC", **weights))
         rows["score"].append(batch(tables.SCORE, people, person_id=ids, **card, **ranks, **rest))
         rows["reason"].append(batch(tables.REASON, len(top), **card, vocabulary="LOINC", **reasons))
-    rows["person"] = [batch(tables.PERSON, people, person_id=ids, source_id=[f"mrn-{i}" for i in ids])]
+    who = {"person_id": ids, "source_id": [f"mrn-{i}" for i in ids], "last_contact": DAY, "deceased": False}
+    rows["person"] = [batch(tables.PERSON, people, **who)]
     run = Run(RUN, DAY, "standard", "", json.dumps({"people": people}), "")
     publish(results_target(url, SCHEMA), run, {f"phenorisk_{name}": made for name, made in rows.items()})
 

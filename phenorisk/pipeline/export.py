@@ -59,7 +59,7 @@ def _chosen(session: Session, settings: Settings, run_id: str | None) -> list[Pu
     rows = rows_of(session.execute(*statement)) if has_results(session) else []
     published = {row[1]: Published(*row) for row in rows}
     if not published:
-        raise InputError(f"The results have no {f'run {run_id}' if run_id else 'published run'}.")
+        raise InputError("There is no such published run. `phenorisk runs list` shows them.")
     if not settings.phenotype or "all" in settings.phenotype:
         return list(published.values())
     known = Phenotypes(settings.phenotypes)

@@ -34,7 +34,7 @@ SELECT l.run_id, l.phecode, c.name, l.scorecard_id, c.verdict, r.method, r.as_of
 LEFT JOIN ({_VALIDATED.format("'horizon_days'")}) AS h ON h.scorecard_id = l.scorecard_id
 """
 CURRENT = f"{_PUBLISHED} WHERE l.is_current ORDER BY l.run_id, l.phecode"
-OF_RUN = f"{_PUBLISHED} WHERE l.run_id = $1 ORDER BY l.phecode"
+OF_RUN = f"{_PUBLISHED} WHERE l.run_id = $1 AND r.status = 'published' ORDER BY l.phecode"
 # It changes whenever `CURRENT` or `THRESHOLDS` would.
 FINGERPRINT = f"""
 SELECT md5(string_agg(l.run_id || l.scorecard_id || c.verdict, ' ' ORDER BY l.phecode)),

@@ -6,7 +6,7 @@ ones. A patient's codes are translated to those, which gives what `with_unseen` 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache
@@ -55,12 +55,12 @@ class LiveScorer:
     """For scorecards with one window. They are read one at a time, and not kept."""
 
     def __init__(
-        self, scorecards: Iterable[Scorecard], known: StoredTerminology, folder: Path | None
+        self, scorecards: Iterable[Scorecard], known: Callable[[str], StoredTerminology], folder: Path | None
     ) -> None:
-        self.known = known
+        """`known` takes an embeddings checksum: a run may apply scorecards of several sets of embeddings."""
         self._stand_ins: list[Feature | None] = []
-        self._of_feature: dict[tuple[Code, tuple[Codings, ...]], tuple[Codings, ...]] = {}
-        self._of_code: defaultdict[Code, list[int]] = defaultdict(list)
+        self._of_feature: dict[tuple[str, Code, tuple[Codings, ...]], tuple[Codings, ...]] = {}
+        self._of_code: defaultdict[tuple[str, Code], list[int]] = defaultdict(list)
         self._stored: defaultdict[Codings, list[int]] = defaultdict(list)
         self._shelf = ReferenceShelf(folder)
         self.models: list[Model] = []
@@ -70,6 +70,7 @@ class LiveScorer:
         self._shelf.close()
         if len({model.window for model in self.models}) > 1:
             raise InputError("Scorecards with different windows cannot be scored together.")
+        self._known = {model.embeddings_checksum: known(model.embeddings_checksum) for model in self.models}
         uses = [
             CodeUse(source_code(Domain.DIAGNOSIS, _codings(number), "", ""), 0, 0)
             for number in range(len(self._stand_ins))
@@ -82,7 +83,8 @@ class LiveScorer:
         self._lock = Lock()
 
     def can_read(self, diagnosis: Codings) -> bool:
-        return not self._listed.isdisjoint(diagnosis) or self.known.can_read(diagnosis)
+        is_listed = not self._listed.isdisjoint(diagnosis)
+        return is_listed or all(known.can_read(diagnosis) for known in self._known.values())
 
     def score(
         self, person: Shard, uses: Sequence[CodeUse], as_of: date | None, most: int | None
@@ -118,10 +120,10 @@ class LiveScorer:
     def _over_stand_ins(self, model: Model) -> Model:
         features = []
         for feature in model.features:
-            key = (feature.code, feature.reached_by)
+            key = (model.embeddings_checksum, feature.code, feature.reached_by)
             if not (reached_by := self._of_feature.get(key)):
                 reached_by = self._of_feature[key] = self._new_stand_in(feature.reached_by, feature)
-                self._of_code[feature.code].append(_number(reached_by))
+                self._of_code[model.embeddings_checksum, feature.code].append(_number(reached_by))
             # Sharing the first copy's code and name keeps 270,000 features small.
             first = self._stand_ins[_number(reached_by)] or feature
             features.append(
@@ -163,11 +165,14 @@ class LiveScorer:
 
     def _translate(self, uses: Sequence[CodeUse]) -> list[set[int]]:
         reached = [set(self._stored.get(use.code.codings, ())) for use in uses]
-        found = resolve(uses, self.known.terminology, self.known.with_vector)
-        for position, column in zip(*found.reach.nonzero(), strict=True):
-            reached[position].update(self._of_code.get(found.codes[column], ()))
-        index = CodeIndex([use.code.codings for use in uses], self.known.terminology)
+        indexes = {}
+        for checksum, known in self._known.items():
+            found = resolve(uses, known.terminology, known.with_vector)
+            for position, column in zip(*found.reach.nonzero(), strict=True):
+                reached[position].update(self._of_code.get((checksum, found.codes[column]), ()))
+            indexes[checksum] = CodeIndex([use.code.codings for use in uses], known.terminology)
         for model in self.models:
+            index = indexes[model.embeddings_checksum]
             for position in index.own(model.phenotype):
                 reached[position].add(_number(model.own))
             for position in index.related(model.phenotype):

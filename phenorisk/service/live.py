@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
+from functools import partial
 from threading import Condition
 from typing import Literal
 
@@ -10,8 +11,9 @@ from cachetools import LRUCache, cached
 
 from phenorisk.errors import InputError
 from phenorisk.fhir_adapter.bundle import BundleRecords, read_bundle
-from phenorisk.fhir_adapter.linking import OTHER_SERVER
+from phenorisk.fhir_adapter.linking import NOBODY, OTHER_SERVER
 from phenorisk.fhir_adapter.options import FhirOptions
+from phenorisk.pipeline.promoted import stored_terminology
 from phenorisk.pipeline.settings import Settings
 from phenorisk.results.assessments import Assessment, Published
 from phenorisk.results.read import query
@@ -19,7 +21,6 @@ from phenorisk.results.target import Target
 from phenorisk.scoring.live import LiveScorer, LiveScores
 from phenorisk.scoring.lookback import Status
 from phenorisk.scoring.scorecard import Packed, Scorecard, unpack
-from phenorisk.scoring.stored_terminology import StoredTerminology, unpack_terminology
 from phenorisk.scoring.withholding import MOST_WITHOUT_PHECODE
 from phenorisk.service.catalogue import Catalogue
 from phenorisk.service.responses import Refusal
@@ -32,7 +33,7 @@ _THREADS = 4
 _HELD_SCORECARDS, _LEAST_SIZE = 3000, 50
 _HELD_TERMINOLOGIES, _SCORECARDS_AT_ONCE = 4, 32
 _LONGEST_ICD_CODE, _LONGEST_CODE, _MOST_CODINGS = 20, 1000, 20_000
-_SOMEONE_ELSES = ("left out: not a known person", OTHER_SERVER)
+_SOMEONE_ELSES = (NOBODY, OTHER_SERVER)
 _STATUS_NAMES = [status.name.lower() for status in Status]
 _SCORECARDS = """
 SELECT scorecard_id, content, format_version FROM phenorisk_scorecard WHERE scorecard_id = ANY($1)
@@ -50,7 +51,7 @@ class Live:
         )
         self._scorer = cached(held, condition=Condition())(self._load_scorer)
         self._terminology = cached(LRUCache(_HELD_TERMINOLOGIES), condition=Condition())(
-            self._load_terminology
+            partial(stored_terminology, target)
         )
 
     async def record(self, text: bytes, catalogue: Catalogue) -> BundleRecords:
@@ -92,7 +93,8 @@ class Live:
         return _assessments(published, scores, record.source_ids[0], unread) if scores else []
 
     def _load_scorer(self, run_id: str, scorecard_ids: tuple[str, ...]) -> LiveScorer:
-        return LiveScorer(self._scorecards(scorecard_ids), self._terminology(run_id), self._settings.work_dir)
+        known = partial(self._terminology, run_id)
+        return LiveScorer(self._scorecards(scorecard_ids), known, self._settings.work_dir)
 
     def _scorecards(self, ids: Sequence[str]) -> Iterator[Scorecard]:
         for start in range(0, len(ids), _SCORECARDS_AT_ONCE):
@@ -101,12 +103,6 @@ class Live:
             yield from (
                 unpack(Packed(id_, rows[id_]["content"]), rows[id_]["format_version"]) for id_ in some
             )
-
-    def _load_terminology(self, run_id: str) -> StoredTerminology:
-        found = query(self._target, "SELECT content FROM phenorisk_terminology WHERE run_id = $1", [run_id])
-        if not len(found):
-            raise InputError(f"Run {run_id} has no stored terminology, which live scores need. Run again.")
-        return unpack_terminology(found[0][0].as_py())
 
 
 def _whole_record(text: bytes, options: FhirOptions) -> BundleRecords:

@@ -97,7 +97,7 @@ def publish_small(location, run_id="a", as_of=date(2025, 6, 1), ids=None, **opti
     options = {"phecodes": ("585.3", "496"), "people": range(1, 21), "verdict": "validated"} | options
     rows = rows_of(**options)
     if ids:
-        people = [(person, ids.get(person, f"mrn-{person}")) for person in options["people"]]
+        people = [(person, ids.get(person, f"mrn-{person}"), as_of, False) for person in options["people"]]
         rows["phenorisk_person"] = batches(tables.PERSON, people)
     validation = thresholds("card 585.3", "585.3", {50: 0.12, 75: 0.2, 90: 0.4})
     rows["phenorisk_validation"] = batches(tables.VALIDATION, validation)

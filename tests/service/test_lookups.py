@@ -74,7 +74,7 @@ def test_search_read_and_paging(location, tmp_path):
             assert resources(client.get(f"{SEARCH}?{nobody}")) == []
 
 
-def test_a_new_run_is_served_with_its_own_people(location, tmp_path, monkeypatch):
+def test_a_new_run_is_served_with_its_own_people_until_rolled_back(cli, location, tmp_path, monkeypatch):
     monkeypatch.setattr(store, "FRESH_SECONDS", 0)
     with serving(publish_small(location), tmp_path) as client:
         old = valid(client.get(f"{SEARCH}?patient=mrn-3&_count=1"))
@@ -86,6 +86,9 @@ def test_a_new_run_is_served_with_its_own_people(location, tmp_path, monkeypatch
         ]
         valid(client.get(old["entry"][0]["fullUrl"]), 404)
         valid(client.get(old["link"][1]["url"]), 410)
+        assert cli("runs", "rollback", "b", "--results", location).code == 0
+        assert valid(client.get(f"{SEARCH}?patient=mrn-3&_count=1")) == old
+    assert cli("export", "b", "--results", location, "--out", "b.ndjson").code == 2
 
 
 def test_an_id_that_two_people_share_names_neither(location, tmp_path):

@@ -97,6 +97,19 @@ def test_so_do_tuned_scores_and_probabilities(tmp_path, monkeypatch):
     assert prediction["whenPeriod"]["end"].startswith("2027-02")
 
 
+def test_so_do_those_of_promoted_scorecards_with_other_embeddings(site, tmp_path):
+    source = {"omop": population.write_parquet(population.omop_tables(site.people[:400]), tmp_path / "omop")}
+    run_site(tmp_path, source, phenotype=["250.2"], as_of="2023-06-01", promote=True)
+    # Here N18.31 has a vector of its own. For the promoted scorecard it still counts as N18.3.
+    results = run_site(tmp_path, source, random_vectors([("ICD10CM", "N18.31")]), scorecard="promoted")
+    assert len(published.sql("SELECT DISTINCT embeddings_checksum FROM phenorisk_terminology", results)) == 2
+    with serving(results, tmp_path) as client:
+        assert compare(client, [bundle(*record) for record in site.records[:30]], AS_OF)
+        found = scored(client, condition("ICD10CM:N18.31"))
+    reached = [{"N18.3", "N18.31"} & found[phecode]["contribution"].keys() for phecode in ("250.2", "496")]
+    assert reached == [{"N18.3"}, {"N18.31"}]
+
+
 def test_a_code_that_the_site_never_had(client):
     before = scored(client, phenotype="ckd,496,250.2")
     after = scored(client, condition("ICD10CM:N18.32"), phenotype="ckd,496,250.2")
@@ -114,7 +127,7 @@ def test_stand_ins_give_what_extended_models_give(site):
         published.sql("SELECT content FROM phenorisk_terminology", site.results)[0]["content"]
     )
     cards.append(replace(cards[0], model=replace(cards[0].model, features=())))
-    live, rng = LiveScorer(cards, known, None), np.random.default_rng(0)
+    live, rng = LiveScorer(cards, lambda _: known, None), np.random.default_rng(0)
     codes = [
         "N18.32",
         "N18.9",

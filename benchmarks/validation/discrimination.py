@@ -7,6 +7,7 @@ import argparse
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,6 @@ from phenorisk.pipeline.build import Built, build
 from phenorisk.pipeline.extract import extract
 from phenorisk.pipeline.fit import tune
 from phenorisk.pipeline.knowledge import read_knowledge
-from phenorisk.pipeline.run import index_date
 from phenorisk.pipeline.settings import Settings
 from phenorisk.pipeline.shards import Population
 from phenorisk.scoring.lookback import Timing, Window
@@ -50,7 +50,7 @@ def built_for(settings: Settings, work: Path) -> tuple[Built, dict[str, Model]]:
     """The standard models of every phenotype, and the paper's by id."""
     snapshot, knowledge = extract(settings, work), read_knowledge(settings)
     window = Window(settings.lookback_years, settings.inactive_days)
-    population = Population(snapshot, index_date(settings, snapshot), window)
+    population = Population(snapshot, snapshot.manifest.events_end + timedelta(days=1), window)
     everything = Phenotypes().select(["all"])
     standard, paper = (
         build(settings.model_copy(update={"method": method}), population, knowledge, everything, {}, work)

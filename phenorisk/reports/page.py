@@ -54,8 +54,7 @@ def _interval(estimate: Estimate, style: str = ".3f") -> str:
         return "\N{EN DASH}"
     if estimate.low is None:
         return f"{estimate.value:{style}}"
-    space = "\N{NO-BREAK SPACE}"
-    return f"{estimate.value:{style}} ({estimate.low:{style}}{space}to{space}{estimate.high:{style}})"
+    return f"{estimate.value:{style}} ({estimate.low:{style}}\N{NO-BREAK SPACE}to {estimate.high:{style}})"
 
 
 def _p_value(estimate: Estimate) -> str:

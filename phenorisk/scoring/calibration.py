@@ -35,7 +35,7 @@ class Calibration:
     """Of the baseline terms, and then of the score."""
     least: tuple[float, ...]
     most: tuple[float, ...]
-    """The range of each term in the people whose outcomes it was fitted to. Beyond it, a term is held at the edge."""
+    """The range of each term in the people with a known outcome. Beyond it, a term is held at the edge."""
     checked: bool = False
     """Whether it has passed its check on held-out people."""
 

@@ -89,8 +89,8 @@ def test_in_a_browser_it_fits_a_phone_and_a_desk(page, tmp_path):
     (tmp_path / "frames.html").write_text(
         frames + "<script>onload = () => { document.body.textContent = "
         "[...document.querySelectorAll('iframe')].map(f => f.contentDocument)"
-        ".map(d => `fits ${d.documentElement.scrollWidth <= "
-        "d.documentElement.clientWidth}, "
+        ".map(d => `fits ${[d.documentElement, d.querySelector('.scroll')]"
+        ".every(e => e.scrollWidth <= e.clientWidth)}, "
         "drawn ${[...d.images].filter(i => i.naturalWidth).length}`) }</script>"
     )
     quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]

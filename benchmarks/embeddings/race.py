@@ -2,8 +2,8 @@
 
     python -m benchmarks.embeddings.race GRAPH [--budget 300]
 
-The paper's recipe runs at width 128 on HGTConv with sampled mini-batches. It takes the rate and negatives
-of the authors' code (1e-4 and 50) rather than their text's (1e-5 and 3). Its clock stops while it is judged.
+The paper's recipe runs at width 128 on HGTConv with sampled mini-batches. It takes the faster rate of the
+authors' code (1e-4) and the cheaper negatives of their text (3). Its clock stops while it is judged.
 The default's clock runs from the graph in memory to finished vectors, with no cached names.
 """
 
@@ -29,7 +29,7 @@ CHECKS = 10
 
 
 def paper_curve(graph, trials, budget: float, seed: int) -> list[tuple[float, int, float]]:
-    recipe = PRESETS["paper"].changed(width=128, heads=4, learning_rate=1e-4, negatives=50)
+    recipe = PRESETS["paper"].changed(width=128, heads=4, learning_rate=1e-4)
     torch.manual_seed(seed)
     inputs = Inputs.of(graph, None, recipe, seed)
     features = inputs.features(torch.device("cpu"))

@@ -4,6 +4,7 @@ import json
 import logging
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -215,6 +216,17 @@ def test_new_codes_are_placed_without_training(cli, small_embeddings):
     assert group_of(new, [named, mapped, linked]) == ["kidney", "lung", "heart"]
     np.testing.assert_array_equal(new.matrix[[new.row[code] for code in old.codes]], old.matrix)
     assert new.crosswalk["code_1"].to_pylist() == ["m"]
+
+
+def test_a_code_far_down_a_chain_does_not_pass_for_the_disease(cli, small_embeddings):
+    chain = [members("lung")[0][0], *(Code("Local", str(number)) for number in range(5))]
+    nodes = write_nodes("n.tsv", [(*code, "bowel finding") for code in chain[1:]])
+    edges = write_edges("e.tsv", [(*lower, *upper, "is_a") for upper, lower in pairwise(chain)])
+    files = ("--nodes", nodes, "--edges", edges)
+    cli("embeddings", "extend", "--embeddings", small_embeddings, *files, "--out", "more")
+    unit = read_vectors(Path("more")).unit(chain)
+    cosines = unit[1:] @ unit[0]
+    assert (np.diff(cosines) < 0).all() and cosines[0] > 0.9 and cosines[-1] < 0.4
 
 
 def test_tuning_writes_a_recipe_that_trains(cli, train, small_graph):

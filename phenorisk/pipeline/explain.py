@@ -9,7 +9,6 @@ import numpy as np
 from phenorisk.errors import InputError
 from phenorisk.pipeline.destination import destination
 from phenorisk.pipeline.extract import extract, private_folder
-from phenorisk.pipeline.promoted import stored_terminology
 from phenorisk.pipeline.settings import Settings
 from phenorisk.records.layout import CodeUse, day_of
 from phenorisk.results import read
@@ -90,7 +89,7 @@ def explain(settings: Settings, person_id: int) -> Explanation:
     own = related = None
     if settings.omop or settings.fhir:
         model = unpack(Packed(card.scorecard_id, card.content), card.format_version).model
-        known = stored_terminology(target, card.run.run_id, model.embeddings_checksum)
+        known = read.stored_terminology(target, card.run.run_id, model.embeddings_checksum)
         reasons, own, related = _from_source(settings, model, stored, known)
     else:
         reasons = [

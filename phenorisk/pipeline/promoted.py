@@ -10,11 +10,11 @@ from phenorisk.pipeline.build import site_of
 from phenorisk.pipeline.knowledge import Knowledge
 from phenorisk.pipeline.settings import Settings
 from phenorisk.pipeline.shards import Population
-from phenorisk.results.read import StoredScorecard, promoted_scorecards, query
+from phenorisk.results.read import StoredScorecard, promoted_scorecards, stored_terminology
 from phenorisk.results.target import Target
 from phenorisk.scoring.model import Site
 from phenorisk.scoring.scorecard import Packed, Scorecard, unpack
-from phenorisk.scoring.stored_terminology import StoredTerminology, unpack_terminology
+from phenorisk.scoring.stored_terminology import StoredTerminology
 from phenorisk.scoring.unseen import with_unseen
 from phenorisk.vocabularies.phenotypes import Phenotype
 from phenorisk.vocabularies.vectors import Vectors
@@ -53,13 +53,6 @@ def apply_promoted(
         ]
         sites.append(site)
     return applied, sites
-
-
-def stored_terminology(target: Target, run_id: str, checksum: str) -> StoredTerminology:
-    sql = "SELECT content FROM phenorisk_terminology WHERE run_id = $1 AND embeddings_checksum = $2"
-    if not len(found := query(target, sql, [run_id, checksum])):
-        raise InputError(f"Run {run_id} has no stored terminology. It may just have been pruned: try again.")
-    return unpack_terminology(found[0][0].as_py())
 
 
 def _codes_alone(stored: StoredTerminology, checksum: str) -> Vectors:

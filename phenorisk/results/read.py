@@ -13,6 +13,7 @@ from phenorisk.results.promotion import PROMOTED
 from phenorisk.results.publish import RUN_COLUMNS, Run
 from phenorisk.results.tables import PROFILE, SCORE
 from phenorisk.results.target import Target, has_been_written, reading
+from phenorisk.scoring.stored_terminology import StoredTerminology, unpack_terminology
 
 _CURRENT_SCORECARDS = """
 FROM phenorisk_run_scorecard l
@@ -124,3 +125,10 @@ def person_score(target: Target, run_id: str, person_id: int, phecode: str) -> S
 def person_reasons(target: Target, run_id: str, person_id: int, phecode: str) -> pa.Table:
     """Vocabulary, code, name and contribution, largest first."""
     return query(target, _REASONS, [run_id, int(person_id), phecode])
+
+
+def stored_terminology(target: Target, run_id: str, checksum: str) -> StoredTerminology:
+    sql = "SELECT content FROM phenorisk_terminology WHERE run_id = $1 AND embeddings_checksum = $2"
+    if not len(found := query(target, sql, [run_id, checksum])):
+        raise InputError(f"Run {run_id} has no stored terminology. It may just have been pruned: try again.")
+    return unpack_terminology(found[0][0].as_py())

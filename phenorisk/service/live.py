@@ -13,10 +13,9 @@ from phenorisk.errors import InputError
 from phenorisk.fhir_adapter.bundle import BundleRecords, read_bundle
 from phenorisk.fhir_adapter.linking import NOBODY, OTHER_SERVER
 from phenorisk.fhir_adapter.options import FhirOptions
-from phenorisk.pipeline.promoted import stored_terminology
 from phenorisk.pipeline.settings import Settings
 from phenorisk.results.assessments import Assessment, Published
-from phenorisk.results.read import query
+from phenorisk.results.read import query, stored_terminology
 from phenorisk.results.target import Target
 from phenorisk.scoring.live import LiveScorer, LiveScores
 from phenorisk.scoring.lookback import Status

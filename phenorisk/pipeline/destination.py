@@ -27,5 +27,6 @@ def without_secrets(settings: Settings) -> str:
     stored = settings.model_dump(mode="json", include=shaping | given)
     for name, value in stored.items():
         if isinstance(value, str) and _is_server(value):
-            stored[name] = shown(parse_url(value))
+            # An export's parameters can name patients.
+            stored[name] = shown(parse_url(value.partition("?")[0] if name == "fhir" else value))
     return json.dumps(stored, sort_keys=True)

@@ -91,6 +91,12 @@ def explain(settings: Settings, person_id: int) -> Explanation:
         model = unpack(Packed(card.scorecard_id, card.content), card.format_version).model
         known = read.stored_terminology(target, card.run.run_id, model.embeddings_checksum)
         reasons, own, related = _from_source(settings, model, stored, known)
+        same = _add_up(reasons, stored) and bool(own) == (stored.status == "diagnosed")
+        if stored.source_id is None and not same:
+            raise InputError(
+                "The record under that person_id has changed since the run, and no identifier shows that it "
+                "is still the same person's. Run again, or set source_id_column."
+            )
     else:
         reasons = [
             Reason(**row)
@@ -110,10 +116,14 @@ def explain(settings: Settings, person_id: int) -> Explanation:
         stored.adjusted_percentile,
         stored.probability,
         reasons,
-        sum(reason.contribution for reason in reasons) == stored.score,
+        _add_up(reasons, stored),
         own,
         related,
     )
+
+
+def _add_up(reasons: list[Reason], stored: StoredScore) -> bool:
+    return sum(reason.contribution for reason in reasons) == stored.score
 
 
 def _from_source(

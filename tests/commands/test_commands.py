@@ -111,6 +111,20 @@ def test_explain_notices_a_changed_record_and_refuses_a_renumbered_one(site, cli
     assert refused.code == 2 and "renumbered" in refused.err
 
 
+def test_explain_shows_no_changed_record_when_nothing_identifies_the_person(site, cli):
+    def load(people):
+        tables = population.omop_tables(people)
+        tables["person"] = tables["person"].drop_columns("person_source_value")
+        population.write_parquet(tables, Path("omop"))
+
+    load(PEOPLE)
+    assert cli("run", "--omop", "omop", "--no-validate").code == 0
+    assert cli("explain", "-42", "--omop", "omop", "--json").json["complete"]
+    load([replace(HIGH, id=7), replace(PEOPLE[1], id=-42), *PEOPLE[2:]])
+    refused = cli("explain", "-42", "--omop", "omop")
+    assert (refused.code, refused.out) == (2, "") and "no identifier" in refused.err
+
+
 def test_the_stored_scorecard_opens_whole_and_a_newer_or_damaged_one_does_not(site):
     (row,) = published.sql("SELECT scorecard_id, content, format_version FROM phenorisk_scorecard")
     packed = Packed(row["scorecard_id"], row["content"])

@@ -23,8 +23,9 @@ pytestmark = pytest.mark.real_data
         "delphi_omop",
     ],
 )
-def test_ordinary_dirt_only_warns_whatever_the_size(real_data, tmp_path, source):
-    snapshot = extract(load_settings(omop=real_data / "omop" / source), tmp_path)
+def test_ordinary_dirt_only_warns(real_data, tmp_path, source):
+    settings = load_settings(omop=real_data / "omop" / source)
+    snapshot = extract(settings, tmp_path)
     seen = observe_source(snapshot, np.ones(len(snapshot.clinical_codes), bool), date.today(), date.today())
-    checks = judge("source", seen, Policy({}, {}, min_size=0, accept_drift=False))
+    checks = judge("source", seen, Policy({}, {}, settings.gate_min_size, accept_drift=False))
     assert {check.severity for check in checks if not check.passed} == {"warn"}

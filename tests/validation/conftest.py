@@ -17,3 +17,10 @@ def planted(planted_people, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def few_bootstraps(isolated, monkeypatch):
     monkeypatch.setenv("PHENORISK_BOOTSTRAPS", "200")
+
+
+@pytest.fixture(autouse=True)
+def altered_on_purpose(isolated, monkeypatch):
+    """These tests change a site's records between runs, and undate some, which the gates would stop."""
+    monkeypatch.setenv("PHENORISK_ACCEPT_DRIFT", "true")
+    monkeypatch.setenv("PHENORISK_FAIL_ABOVE", '{"undated": 1}')

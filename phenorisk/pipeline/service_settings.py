@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, SecretStr
 from pydantic_settings import NoDecode
@@ -93,6 +93,19 @@ class ServiceSettings(BaseModel):
     )
     card_phenotypes: Several = Field(
         [], description="The phenotypes that may have a card. Default: all.", examples=[["585.3"]]
+    )
+    card_max_age_days: int = Field(
+        45,
+        ge=0,
+        le=100_000,
+        description="How many days after a run's index date its stored scores may still give a card.",
+        examples=[7],
+    )
+    preload: Literal["cards", "all", "none"] = Field(
+        "cards",
+        description="The scorecards that `serve` loads ahead of live requests: those that may give a card, "
+        "all, or none.",
+        examples=["all"],
     )
     max_cards: int = Field(3, ge=1, le=100, description="The most cards for one patient.", examples=[1])
     prefetch_types: Several = Field(

@@ -25,6 +25,7 @@ from phenorisk.service.credentials import Credentials
 from phenorisk.service.gate import Gate, request_seconds
 from phenorisk.service.keys import private_url
 from phenorisk.service.live import Live
+from phenorisk.service.preload import preloading
 from phenorisk.service.public import is_public, public_router
 from phenorisk.service.responses import FHIR_JSON, outcome
 from phenorisk.service.state import Service
@@ -52,7 +53,9 @@ def create_app(settings: Settings, url: str, credentials: Credentials) -> FastAP
             store = Store(fetch, settings.card_ppv, aliases)
             renderer = Renderer(base, settings.patient_identifier_system)
             callback = Callback(client, settings.fhir_servers, settings.max_body_bytes)
-            yield {"service": Service(settings, base, store, Live(settings, target), renderer, callback)}
+            service = Service(settings, base, store, Live(settings, target), renderer, callback)
+            async with preloading(service):
+                yield {"service": service}
 
     app = FastAPI(
         title="phenorisk",

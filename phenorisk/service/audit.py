@@ -20,6 +20,8 @@ class Access:
     """Those asked for or returned."""
     user: str | None = None
     """Whom a CDS client says that it acts for."""
+    forwarded_for: str | None = None
+    """The X-Forwarded-For header, which only a proxy that sets it makes true."""
 
 
 class AuditLog:
@@ -38,6 +40,7 @@ class AuditLog:
             "caller": access.caller.name or None,
             "user": access.user,
             "client": client,
+            "forwarded_for": access.forwarded_for,
             "action": action,
             "status": status,
             "patients": list(dict.fromkeys(access.patients)),

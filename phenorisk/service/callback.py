@@ -67,11 +67,14 @@ class Callback:
         self._client, self._most_bytes = client, most_bytes
         self._allowed = {server.rstrip("/") for server in allowed}
 
+    def allows(self, server: str | None) -> bool:
+        return (server or "").rstrip("/") in self._allowed
+
     async def fetch(self, server: str | None, token: str | None, queries: Sequence[str]) -> list[bytes]:
-        if (base := (server or "").rstrip("/")) not in self._allowed:
+        if not (server and self.allows(server)):
             raise Refusal(412, "The prefetch is incomplete, and fhirServer is not among fhir_servers.")
         headers = {"Accept": FHIR_JSON} | ({"Authorization": f"Bearer {token}"} if token else {})
-        download = _Download(self._client, httpx.URL(f"{base}/"), headers, self._most_bytes)
+        download = _Download(self._client, httpx.URL(server.rstrip("/") + "/"), headers, self._most_bytes)
         try:
             with anyio.fail_after(_SECONDS):
                 return [await download.whole(query) for query in queries]

@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 
+from phenorisk.pipeline.rows import REASONS_FROM_PERCENTILE
 from phenorisk.results.assessments import Assessment
 from phenorisk.service.catalogue import Threshold
 
@@ -59,7 +60,7 @@ def _paragraphs(found: Assessment, threshold: Threshold) -> Iterable[str]:
     ]:
         yield "What counts most in the record:"
         yield "\n".join(f"- {_as_text(reason)}" for reason in reasons)
-    else:
+    elif found.person_id is not None and (found.percentile or 0) < REASONS_FROM_PERCENTILE:
         yield "The codes behind this score are not stored: they are kept for the top 10% only."
     if found.related_diagnosis:
         yield "The record has a closely related diagnosis, which may explain the resemblance."

@@ -17,7 +17,6 @@ from phenorisk.service.scopes import EVERYTHING, Caller, caller_name, smart_call
 
 HOOKS_PATH = "/cds-services"
 LEEWAY_SECONDS = 10
-_ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
 _TOKEN = re.compile(r"[!-~]{16,}")
 _LONGEST_HOOK_TOKEN_SECONDS = 3600
 _MOST_NONCES = 1_000_000
@@ -63,7 +62,13 @@ class Credentials:
     async def _signed(self, token: bytes, path: str) -> Caller:
         unverified = jwt.decode_complete(token, options={"verify_signature": False})
         header, issuer = unverified["header"], unverified["payload"].get("iss")
-        if path.startswith(HOOKS_PATH) and (keys := self._clients.get(issuer)):
+        # One EHR may issue both kinds of token.
+        audience = unverified["payload"].get("aud")
+        audiences = audience if isinstance(audience, list) else [audience]
+        is_smart = issuer == self._issuer and self._audience in audiences
+        if path.startswith(HOOKS_PATH) and not is_smart and (keys := self._clients.get(issuer)):
+            if not header.get("kid") or str(header.get("typ")).upper() != "JWT":
+                raise Refusal(401, "A CDS client's token needs a kid, and JWT as its typ.")
             claims = await _verified(token, header, keys, issuer, self._url + path, "iat", "jti")
             self._spend(claims)
             return Caller(caller_name(claims), EVERYTHING)
@@ -76,7 +81,7 @@ class Credentials:
 
     def _spend(self, claims: dict[str, Any]) -> None:
         nonce, expiry = (claims["iss"], claims["jti"]), float(claims["exp"])
-        if expiry > time.time() + _LONGEST_HOOK_TOKEN_SECONDS + LEEWAY_SECONDS:
+        if expiry - float(claims["iat"]) > _LONGEST_HOOK_TOKEN_SECONDS + LEEWAY_SECONDS:
             raise Refusal(401, "A CDS client's token may last an hour at most.")
         if nonce in self._nonces:
             raise Refusal(401, "The token's jti has been used before.")
@@ -94,8 +99,8 @@ async def _verified(
         raise Refusal(401, "The token's key is not in the issuer's JWKS, or that cannot be read now.")
     return jwt.decode(
         token,
-        key.key,
-        _ALGORITHMS,
+        key.public,
+        key.algorithms,
         options={"require": ["exp", "iss", "aud", *required]},
         audience=audience,
         issuer=issuer,

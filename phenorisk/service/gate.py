@@ -19,6 +19,7 @@ from phenorisk.service.responses import Refusal, outcome
 log = logging.getLogger(__name__)
 
 _HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
+_LONGEST_FORWARDED = 256
 _SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10)
 
 
@@ -68,12 +69,19 @@ class Gate:
 
         try:
             if access:
-                given = next((value for name, value in scope["headers"] if name == b"authorization"), b"")
+                # A proxy adds what it saw at the end.
+                forwarded = b", ".join(_headers(scope, b"x-forwarded-for"))[-_LONGEST_FORWARDED:]
+                access.forwarded_for = forwarded.decode("latin-1") or None
+                given = next(iter(_headers(scope, b"authorization")), b"")
                 access.caller = await self.credentials.caller(given, scope["path"])
             await self.app(scope, receive, hold)
         except Exception as error:
             return _messages(_failure(error))
         return messages
+
+
+def _headers(scope: Scope, wanted: bytes) -> list[bytes]:
+    return [value for name, value in scope["headers"] if name == wanted]
 
 
 def _failure(error: Exception) -> Response:

@@ -3,7 +3,9 @@
 import json
 import logging
 import time
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import anyio
 import httpx
@@ -16,7 +18,16 @@ log = logging.getLogger(__name__)
 
 # How long a withdrawn key may go on working, and how often an unknown key id may cause a fetch.
 FRESH_SECONDS, RETRY_SECONDS = 300, 10
-_TIMEOUT_SECONDS = 5
+_TIMEOUT_SECONDS, _LEAST_RSA_BITS = 5, 2048
+_ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
+
+
+@dataclass(frozen=True)
+class Key:
+    id: str | None
+    public: Any
+    algorithms: list[str]
+    """The one that the key names, or else any of those that are accepted."""
 
 
 class KeySet:
@@ -26,7 +37,7 @@ class KeySet:
         self._keys = self._read()
         self._read_at = self._tried_at = time.monotonic()
 
-    async def key(self, key_id: object) -> jwt.PyJWK | None:
+    async def key(self, key_id: object) -> Key | None:
         if self._is_stale or not self._find(key_id):
             async with self._lock:
                 await self._refresh()
@@ -36,8 +47,8 @@ class KeySet:
     def _is_stale(self) -> bool:
         return time.monotonic() - self._read_at > FRESH_SECONDS
 
-    def _find(self, key_id: object) -> jwt.PyJWK | None:
-        fitting = [key for key in self._keys if key_id in (None, key.key_id)]
+    def _find(self, key_id: object) -> Key | None:
+        fitting = [key for key in self._keys if key_id in (None, key.id)]
         return fitting[0] if len(fitting) == 1 else None
 
     async def _refresh(self) -> None:
@@ -50,22 +61,35 @@ class KeySet:
             log.warning("%s", error)
         self._tried_at = time.monotonic()
 
-    def _read(self) -> list[jwt.PyJWK]:
+    def _read(self) -> list[Key]:
         try:
             if "://" in self.location:
                 url = private_url(self.location, "A JWKS URL")
                 text = httpx.get(url, timeout=_TIMEOUT_SECONDS).raise_for_status().content
             else:
                 text = Path(self.location).read_bytes()
-            keys = jwt.PyJWKSet.from_dict(json.loads(text)).keys
-        except (OSError, httpx.HTTPError, ValueError, AttributeError, TypeError, jwt.PyJWTError) as error:
+            signing = [key for written in json.loads(text)["keys"] if (key := _signing(written))]
+        except (OSError, httpx.HTTPError, ValueError, AttributeError, TypeError, KeyError) as error:
             raise InputError(f"Cannot read keys from {self.location} ({type(error).__name__}).") from None
-        signing = [key for key in keys if key.key_type in ("RSA", "EC") and key.public_key_use != "enc"]
         if not signing:
-            raise InputError(f"{self.location} has no RSA or EC signing key.")
-        if any(hasattr(key.key, "private_bytes") for key in signing):
+            raise InputError(
+                f"{self.location} has no signing key: EC, or RSA of {_LEAST_RSA_BITS:,} bits or more."
+            )
+        if any(hasattr(key.public, "private_bytes") for key in signing):
             raise InputError(f"{self.location} holds a private key. Give the issuer's public keys.")
         return signing
+
+
+def _signing(written: dict[str, Any]) -> Key | None:
+    if written.get("kty") not in ("RSA", "EC") or written.get("use") == "enc":
+        return None
+    try:
+        key = jwt.PyJWK(written)
+    except jwt.PyJWTError:
+        return None
+    if key.key_type == "RSA" and key.key.key_size < _LEAST_RSA_BITS:
+        return None
+    return Key(key.key_id, key.key, [name for name in _ALGORITHMS if written.get("alg") in (None, name)])
 
 
 def private_url(text: str, what: str) -> httpx.URL:

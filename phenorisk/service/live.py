@@ -3,27 +3,32 @@
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from functools import partial
-from threading import Condition
+from threading import Condition, Event
 from typing import Literal
 
 import anyio
+import numpy as np
 from cachetools import LRUCache, cached
 
 from phenorisk.errors import InputError
 from phenorisk.fhir_adapter.bundle import BundleRecords, read_bundle
 from phenorisk.fhir_adapter.linking import NOBODY, OTHER_SERVER
 from phenorisk.fhir_adapter.options import FhirOptions
+from phenorisk.pipeline.limits import Limits
+from phenorisk.pipeline.rows import REASONS_PER_PERSON
 from phenorisk.pipeline.settings import Settings
+from phenorisk.records.layout import NEVER, day_of
 from phenorisk.results.assessments import Assessment, Published
 from phenorisk.results.read import query, stored_terminology
 from phenorisk.results.target import Target
 from phenorisk.scoring.live import LiveScorer, LiveScores
-from phenorisk.scoring.lookback import Status
+from phenorisk.scoring.lookback import Status, whole_years
 from phenorisk.scoring.scorecard import Packed, Scorecard, unpack
 from phenorisk.scoring.withholding import MOST_WITHOUT_PHECODE
 from phenorisk.service.catalogue import Catalogue
 from phenorisk.service.responses import Refusal
 from phenorisk.service.store import Runs
+from phenorisk.service.terms import Terms
 from phenorisk.vocabularies.codes import ICD_DIAGNOSES, Domain
 
 AsOf = date | Literal["last-record"] | None
@@ -33,18 +38,26 @@ _HELD_SCORECARDS, _LEAST_SIZE = 3000, 50
 _HELD_TERMINOLOGIES, _SCORECARDS_AT_ONCE = 4, 32
 _LONGEST_ICD_CODE, _LONGEST_CODE, _MOST_CODINGS = 20, 1000, 20_000
 _SOMEONE_ELSES = (NOBODY, OTHER_SERVER)
+_DEAD_UNDATED = "left out: dead, with no date of death"
+# The tag of what a server gives for _summary or _elements.
+_SUBSETTED = b'"SUBSETTED"'
 _STATUS_NAMES = [status.name.lower() for status in Status]
 _SCORECARDS = """
 SELECT scorecard_id, content, format_version FROM phenorisk_scorecard WHERE scorecard_id = ANY($1)
 """
 
 
+class UndatedDeath(Refusal):
+    """The record cannot be scored at any date, but it plainly calls for no card."""
+
+
 class Live:
-    """Scorecards are loaded when they are first asked for."""
+    """Scorecards are loaded when they are first asked for, or by `load`."""
 
     def __init__(self, settings: Settings, target: Target) -> None:
         self._settings, self._target = settings, target
         self._threads = anyio.CapacityLimiter(_THREADS)
+        self.closing = Event()
         held: LRUCache[object, LiveScorer] = LRUCache(
             _HELD_SCORECARDS, lambda scorer: min(max(len(scorer.models), _LEAST_SIZE), _HELD_SCORECARDS)
         )
@@ -57,39 +70,77 @@ class Live:
         """Code systems are read as the runs read them, unless the server's own settings say otherwise."""
         systems = {
             uri: vocabulary
-            for settings in catalogue.run_settings.values()
-            for uri, vocabulary in settings.get("code_systems", {}).items()
+            for terms in catalogue.terms.values()
+            for uri, vocabulary in terms.code_systems.items()
         }
         options = FhirOptions.model_construct(
-            code_systems=systems | self._settings.code_systems, fhir_base=self._settings.fhir_base
+            code_systems=systems | self._settings.code_systems,
+            fhir_base=self._settings.fhir_base or catalogue.newest.fhir_base,
         )
         return await anyio.to_thread.run_sync(_whole_record, text, options, limiter=self._threads)
 
     async def assess(
-        self, record: BundleRecords, runs: Runs, as_of: AsOf, most: int | None
+        self, record: BundleRecords, catalogue: Catalogue, runs: Runs, as_of: AsOf, most: int | None
     ) -> list[Assessment]:
         def work() -> list[Assessment]:
-            return [one for run in runs.items() for one in self._of_run(record, *run, as_of, most)]
+            return [
+                one
+                for run_id, published in runs.items()
+                for one in self._of_run(record, run_id, published, catalogue.terms[run_id], as_of, most)
+            ]
 
         return await anyio.to_thread.run_sync(work, limiter=self._threads)
+
+    async def for_cards(self, record: BundleRecords, catalogue: Catalogue, runs: Runs) -> list[Assessment]:
+        """Any death or diagnosis rules out a card, whatever its date: a month is read as its last day."""
+        if record.shard.death[0] != NEVER:
+            return []
+        found = await self.assess(record, catalogue, runs, None, REASONS_PER_PERSON)
+        last = int(record.shard.day.max(initial=0))
+        if not found or last < day_of(found[0].index_date):
+            return found
+
+        def diagnosed() -> set[str]:
+            phecodes = set()
+            for run_id, by_phecode in runs.items():
+                scorer = self._scorer_of(run_id, by_phecode)
+                if later := scorer.score(record.shard, record.clinical_codes, None, 0):
+                    statuses = zip(sorted(by_phecode), later.status, strict=True)
+                    phecodes |= {phecode for phecode, status in statuses if status == Status.DIAGNOSED}
+            return phecodes
+
+        ruled_out = await anyio.to_thread.run_sync(diagnosed, limiter=self._threads)
+        return [one for one in found if one.published.phecode not in ruled_out]
+
+    async def load(self, runs: Runs) -> None:
+        for run in runs.items():
+            await anyio.to_thread.run_sync(self._scorer_of, *run)
+
+    def _scorer_of(self, run_id: str, by_phecode: Mapping[str, Published]) -> LiveScorer:
+        return self._scorer(run_id, tuple(by_phecode[phecode].scorecard_id for phecode in sorted(by_phecode)))
 
     def _of_run(
         self,
         record: BundleRecords,
         run_id: str,
         by_phecode: Mapping[str, Published],
+        terms: Terms,
         as_of: AsOf,
         most: int | None,
     ) -> list[Assessment]:
         published = [by_phecode[phecode] for phecode in sorted(by_phecode)]
-        scorer = self._scorer(run_id, tuple(one.scorecard_id for one in published))
+        scorer = self._scorer_of(run_id, by_phecode)
         unread = _unread_diagnoses(record, scorer)
         # Only days before the index date count, and a diagnosis made this morning must.
         index = as_of or (published[0].as_of and date.today() + timedelta(1))
         scores = scorer.score(
             record.shard, record.clinical_codes, index if isinstance(index, date) else None, most
         )
-        return _assessments(published, scores, record.source_ids[0], unread) if scores else []
+        if not scores:
+            return []
+        age = whole_years(record.shard.birth, np.array([day_of(scores.index_date)], np.int32))
+        is_admitted = Limits(terms.min_age, terms.max_age).admit(record.shard.person_id, age)[0]
+        return _assessments(published, scores, record.source_ids[0], unread) if is_admitted else []
 
     def _load_scorer(self, run_id: str, scorecard_ids: tuple[str, ...]) -> LiveScorer:
         known = partial(self._terminology, run_id)
@@ -97,6 +148,8 @@ class Live:
 
     def _scorecards(self, ids: Sequence[str]) -> Iterator[Scorecard]:
         for start in range(0, len(ids), _SCORECARDS_AT_ONCE):
+            if self.closing.is_set():
+                raise Refusal(503, "The service is stopping.")
             some = list(ids[start : start + _SCORECARDS_AT_ONCE])
             rows = {row["scorecard_id"]: row for row in query(self._target, _SCORECARDS, [some]).to_pylist()}
             yield from (
@@ -111,6 +164,10 @@ def _whole_record(text: bytes, options: FhirOptions) -> BundleRecords:
         raise Refusal(400, str(error)) from None
     if record.is_partial:
         raise Refusal(422, "The record is one page of several, or reports an error. Send it whole.")
+    if _SUBSETTED in text:
+        raise Refusal(422, "The record is tagged SUBSETTED, so elements are missing. Send it whole.")
+    if not record.source_ids and any(note.rule == _DEAD_UNDATED for note in record.notes):
+        raise UndatedDeath(422, "The Patient is dead, with no date of death.")
     if len(record.source_ids) != 1:
         raise Refusal(422, "The record needs just one Patient, with an id and dates of birth and any death.")
     if any(note.rule in _SOMEONE_ELSES for note in record.notes):

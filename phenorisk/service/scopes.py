@@ -52,4 +52,5 @@ def smart_caller(claims: Mapping[str, Any]) -> Caller:
 
 
 def caller_name(claims: Mapping[str, Any]) -> str:
-    return " ".join(f"{name}={claims[name]}" for name in ("iss", "sub", "client_id", "azp") if name in claims)
+    parts = (f"{name}={claims[name]}" for name in ("iss", "sub", "client_id", "azp") if name in claims)
+    return " ".join(parts).encode(errors="backslashreplace").decode()

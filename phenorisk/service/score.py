@@ -39,7 +39,7 @@ async def score(request: Request) -> Response:
     record = await service.live.record(text, catalogue)
     access.patients += record.source_ids
     access.caller.require(READ, record.source_ids[0])
-    found = await service.live.assess(record, runs, as_of, None if named else REASONS_PER_PERSON)
+    found = await service.live.assess(record, catalogue, runs, as_of, None if named else REASONS_PER_PERSON)
     # One random UUID, counted on in its last part: making 1,800 takes as long as the scoring.
     urn = f"urn:uuid:{uuid.uuid4()}"[:-6]
     entries: list[dict[str, object]] = [

@@ -21,6 +21,7 @@ _BY_IDENTIFIER = {
     *("patient:identifier", "subject:identifier"),
 }
 _KNOWN = {*_BY_REFERENCE, *_BY_IDENTIFIER, "phenotype", "_count", "_after", "_format", "_pretty", "_total"}
+_ESCAPED = re.compile(r"\\([,$|\\])")
 _REFERENCE = re.compile(r"(?:(?:(?P<base>https?://.+)/)?Patient/)?(?P<id>[^/,]+)")
 
 
@@ -41,7 +42,8 @@ def parse_search(parameters: Iterable[tuple[str, str]], catalogue: Catalogue, se
                 400, "Search by patient, subject, patient.identifier or phenotype, each with a value."
             )
         given[name].append(value)
-    patients = {_referenced(value, settings) for name in _BY_REFERENCE & set(given) for value in given[name]}
+    base = settings.fhir_base or catalogue.newest.fhir_base
+    patients = {_referenced(value, base) for name in _BY_REFERENCE & set(given) for value in given[name]}
     patients |= {
         _identified(value, catalogue, settings)
         for name in _BY_IDENTIFIER & set(given)
@@ -66,20 +68,23 @@ def checked_id(text: str) -> str:
     return text
 
 
-def _referenced(value: str, settings: Settings) -> str:
+def _referenced(value: str, base: str | None) -> str:
     if not (parts := _REFERENCE.fullmatch(value)):
         raise Refusal(400, "Name one patient, as ID or Patient/ID.")
-    if parts["base"] and plain_base(parts["base"]) != plain_base(settings.fhir_base):
+    if parts["base"] and plain_base(parts["base"]) != plain_base(base):
         raise Refusal(400, "That Patient is on a server other than fhir_base, where ids mean other people.")
     return checked_id(parts["id"])
 
 
 def _identified(token: str, catalogue: Catalogue, settings: Settings) -> str:
+    if "," in _ESCAPED.sub("", token):
+        raise Refusal(400, "Search for one patient at a time. A comma in an id takes a backslash before it.")
+    token = _ESCAPED.sub(r"\1", token)
     system, bar, value = token.partition("|")
     if bar and system == settings.patient_identifier_system:
         return checked_id(value)
     # A run from FHIR stores Patient ids, and a bare record number could be someone else's id.
-    if not bar and not any(run.get("fhir") for run in catalogue.run_settings.values()):
+    if not bar and not any(terms.fhir for terms in catalogue.terms.values()):
         return checked_id(token)
     raise Refusal(400, f"Patients are known here only as {settings.patient_identifier_system}|VALUE.")
 

@@ -49,6 +49,8 @@ def listening(settings: Settings) -> Iterator[Server]:
             access_log=False,
             log_level="warning",
             server_header=False,
+            # Anyone on this machine could otherwise choose their address in the audit log.
+            proxy_headers=False,
             ws="none",
             lifespan="on",
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,

@@ -5,6 +5,7 @@ import random
 import threading
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date
 
 import httpx
@@ -22,12 +23,13 @@ from tests.results.runs import batches, rows_of, run_of
 TOKEN = "a-token-for-the-tests"
 SEARCH, SCORE = "/fhir/RiskAssessment", "/fhir/RiskAssessment/$score"
 HOOK = "/cds-services/phenorisk-patient-view"
+TODAY = date.today()
 
 
 @contextmanager
 def serving(results, folder, **settings):
     """A client that holds the API token."""
-    defaults = {"port": 0, "api_token": TOKEN, "audit_log": folder / "audit.jsonl"}
+    defaults = {"port": 0, "api_token": TOKEN, "audit_log": folder / "audit.jsonl", "preload": "none"}
     with listening(phenorisk.Settings(results=str(results), **defaults | settings)) as server:
         thread = threading.Thread(target=server.run)
         thread.start()
@@ -92,7 +94,7 @@ def thresholds(scorecard_id, phecode, ppv_by_percentile):
     return rows
 
 
-def publish_small(location, run_id="a", as_of=date(2025, 6, 1), ids=None, **options):
+def publish_small(location, run_id="a", as_of=TODAY, ids=None, settings=None, **options):
     """People 1 to 20 are mrn-1 to mrn-20, at percentiles 0 to 95."""
     options = {"phecodes": ("585.3", "496"), "people": range(1, 21), "verdict": "validated"} | options
     rows = rows_of(**options)
@@ -101,7 +103,8 @@ def publish_small(location, run_id="a", as_of=date(2025, 6, 1), ids=None, **opti
         rows["phenorisk_person"] = batches(tables.PERSON, people)
     validation = thresholds("card 585.3", "585.3", {50: 0.12, 75: 0.2, 90: 0.4})
     rows["phenorisk_validation"] = batches(tables.VALIDATION, validation)
-    publish(results_target(str(location)), run_of(run_id, as_of), rows)
+    run = replace(run_of(run_id, as_of), settings=json.dumps(settings or {}))
+    publish(results_target(str(location)), run, rows)
     return location
 
 

@@ -1,13 +1,15 @@
 import json
+import shutil
 from datetime import date, timedelta
 
 import pytest
 from markdown_it import MarkdownIt
 
 from phenorisk.results.target import results_target, writing
-from tests.fhir.samples import bundle, condition, patient, resource
+from tests import published
+from tests.fhir.samples import bundle, condition, patient, resource, to
 from tests.service.peers import web_server
-from tests.service.serving import HOOK, publish_small, serving, valid
+from tests.service.serving import HOOK, SCORE, TODAY, publish_small, resources, serving, valid
 
 LATELY, EARLIER = (str(date.today() - timedelta(days)) for days in (30, 800))
 CONDITIONS = [
@@ -88,7 +90,69 @@ def test_a_whole_prefetch_is_scored_live(client):
     assert not cards(call(client, prefetch=WHOLE | {"Condition": bundle(*CONDITIONS, today)}))
 
 
+@pytest.mark.parametrize("when", [str(TODAY + timedelta(2)), str(TODAY)[:7], str(TODAY.year), "9999-12-31"])
+def test_no_card_after_a_diagnosis_or_death_however_it_is_dated(client, when):
+    diagnosed = bundle(*CONDITIONS, condition("ICD10CM:N18.32", recordedDate=when))
+    assert not cards(call(client, prefetch=WHOLE | {"Condition": diagnosed}))
+    another = bundle(*CONDITIONS, condition("ICD10CM:J44.9", recordedDate=when))
+    assert cards(call(client, prefetch=WHOLE | {"Condition": another}))
+    if when < "9":
+        assert not cards(call(client, prefetch=WHOLE | {"Patient": patient(deceasedDateTime=when)}))
+
+
+def test_a_death_with_no_date_is_no_card_and_no_error(client):
+    assert not cards(call(client, prefetch=WHOLE | {"Patient": patient(deceasedBoolean=True)}))
+
+
+def with_run_settings(site, folder, **settings):
+    results = shutil.copy(site.results, folder)
+    with writing(results_target(results)) as session:
+        session.execute("UPDATE phenorisk_run SET settings = $1", json.dumps(settings))
+    return results
+
+
+def test_a_runs_limits_of_age_hold_live(site, tmp_path):
+    with serving(with_run_settings(site, tmp_path, min_age=40, max_age=60), tmp_path) as client:
+        for age, admitted in ((39, False), (40, True), (60, True), (61, False)):
+            who = patient(birthDate=str(TODAY - timedelta(age * 365 + 100)))
+            assert bool(cards(call(client, prefetch=WHOLE | {"Patient": who}))) == admitted
+            assert bool(resources(client.post(SCORE, json=bundle(who, *CONDITIONS)))) == admitted
+
+
+def test_under_cohorts_a_live_card_is_only_for_those_whom_the_run_admitted(site, tmp_path):
+    sql = "SELECT source_id FROM phenorisk_person JOIN phenorisk_score USING (person_id) LIMIT 1"
+    member = published.sql(sql, site.results)[0]["source_id"]
+    theirs = bundle(*(one | {"subject": to(f"Patient/{member}")} for one in CONDITIONS))
+    with serving(with_run_settings(site, tmp_path, exclude_cohort=[40]), tmp_path) as client:
+        assert not cards(call(client, prefetch=WHOLE))
+        assert cards(call(client, member, prefetch=WHOLE | {"Patient": patient(member), "Condition": theirs}))
+
+
+def test_old_stored_scores_give_no_card(tmp_path):
+    results = publish_small(tmp_path / "r.duckdb", as_of=TODAY - timedelta(46))
+    with serving(results, tmp_path) as client:
+        assert "card_max_age_days" in valid(call(client, "mrn-20"), 412)["issue"][0]["diagnostics"]
+    assert alerted(results, tmp_path, card_max_age_days=46) == [16, 17, 18, 19, 20]
+
+
+def test_another_servers_patient_id_finds_no_stored_score(tmp_path):
+    results = publish_small(tmp_path / "r.duckdb", settings={"fhir_base": "https://a.example.org/fhir"})
+    with serving(results, tmp_path) as client:
+        assert cards(call(client, "mrn-20", fhirServer="https://a.example.org/fhir/"))
+        valid(call(client, "mrn-20", fhirServer="https://b.example.org/fhir"), 412)
+
+
+def test_with_no_prefetch_an_allowed_server_is_read(site, tmp_path):
+    pages = {"/Condition?patient=p": WHOLE["Condition"], "/Patient/p": patient()}
+    with (
+        web_server(pages) as (ehr, _),
+        serving(site.results, tmp_path, fhir_servers=[ehr], prefetch_types=["Condition"]) as client,
+    ):
+        assert cards(call(client, fhirServer=ehr))
+
+
 GAPS = {
+    "a summary": WHOLE | {"Patient": patient(meta={"tag": [{"code": "SUBSETTED"}]})},
     "an absent key": {key: value for key, value in WHOLE.items() if key != "Procedure"},
     "no patient": WHOLE | {"Patient": None},
     "another patient": WHOLE | {"Patient": patient("q")},

@@ -1,6 +1,6 @@
+import asyncio
 import json
 import stat
-from datetime import date
 from pathlib import Path
 
 import psycopg
@@ -12,6 +12,8 @@ from fhirclient.server import FHIRServer
 
 from phenorisk.errors import InputError
 from phenorisk.pipeline import export
+from phenorisk.results.readers import open_reader
+from phenorisk.results.target import results_target
 from phenorisk.service import store
 from tests import population, published
 from tests.service.serving import (
@@ -78,7 +80,7 @@ def test_a_new_run_is_served_with_its_own_people_until_rolled_back(cli, location
     monkeypatch.setattr(store, "FRESH_SECONDS", 0)
     with serving(publish_small(location), tmp_path) as client:
         old = valid(client.get(f"{SEARCH}?patient=mrn-3&_count=1"))
-        publish_small(location, "b", date(2025, 7, 1), phecodes=["496"], ids={3: "mrn-9", 9: "mrn-3"})
+        publish_small(location, "b", phecodes=["496"], ids={3: "mrn-9", 9: "mrn-3"})
         found = [values(one) for one in resources(client.get(f"{SEARCH}?patient=mrn-3"))]
         assert [(one["run"], one["phecode"], one["score"]) for one in found] == [
             ("a", "585.3", 2),
@@ -98,6 +100,51 @@ def test_an_id_that_two_people_share_names_neither(location, tmp_path):
         subjects = [one["subject"] for one in resources(client.get(f"{SEARCH}?phenotype=496&_count=4"))]
         assert [subject["identifier"]["value"] for subject in subjects] == ["1", "2", "3", "A/B 4"]
         assert not any("reference" in subject for subject in subjects)
+
+
+def test_an_identifier_may_hold_an_escaped_comma(tmp_path):
+    with serving(publish_small(tmp_path / "r.duckdb", ids={1: "a,b"}), tmp_path) as client:
+        assert len(resources(client.get(SEARCH, params={"patient.identifier": r"a\,b"}))) == 2
+
+
+@pytest.mark.parametrize(
+    ("older", "newer"),
+    [
+        ({"source_id_column": "person_id"}, {}),
+        ({}, {"fhir": "export"}),
+        (
+            {"fhir": "a", "fhir_base": "https://a.example.org"},
+            {"fhir": "b", "fhir_base": "https://b.example.org"},
+        ),
+    ],
+)
+def test_runs_with_different_kinds_of_id_are_never_mixed(tmp_path, older, newer):
+    results = publish_small(tmp_path / "r.duckdb", settings=older)
+    publish_small(results, "b", phecodes=["496"], settings=newer)
+    with serving(results, tmp_path) as client:
+        valid(client.get(f"{SEARCH}?patient=mrn-3"), 409)
+        assert len(resources(client.get(f"{SEARCH}?patient=mrn-3&phenotype=496"))) == 1
+        (listed,) = resources(client.get(f"{SEARCH}?phenotype=585.3&_count=1"))
+        assert listed["subject"] == {"identifier": {"system": "urn:phenorisk:person-id", "value": "1"}}
+        assert valid(client.get(f"{SEARCH}/{listed['id']}")) == listed
+
+
+def test_after_a_pause_no_request_is_answered_from_a_withdrawn_run(cli, tmp_path, monkeypatch):
+    results = publish_small(publish_small(tmp_path / "r.duckdb"), "b")
+
+    async def runs_seen():
+        async with open_reader(results_target(str(results))) as fetch:
+            stored = store.Store(fetch, 0.1, {})
+            await stored.catalogue()
+            assert cli("runs", "rollback", "b", "--results", results).code == 0
+            await asyncio.sleep(2 * store.FRESH_SECONDS)
+            checking = asyncio.create_task(stored.catalogue())
+            for _ in range(5):
+                await asyncio.sleep(0)
+            return [list((await one).by_run) for one in (stored.catalogue(), checking)]
+
+    monkeypatch.setattr(store, "FRESH_SECONDS", 0.01)
+    assert asyncio.run(runs_seen()) == [["a"], ["a"]]
 
 
 def test_a_lost_connection_is_replaced(postgres_url, tmp_path):
@@ -127,6 +174,7 @@ def test_results_that_vanish_make_it_unready(tmp_path, monkeypatch):
         ("?patient=", 400),
         ("?patient=a&subject=b", 400),
         ("?patient=a,b", 400),
+        ("?patient.identifier=a,b", 400),
         ("?patient=a%00", 400),
         ("?subject=Group/1", 400),
         ("?patient=https://other.example.org/fhir/Patient/1", 400),

@@ -1,4 +1,5 @@
 import json
+import threading
 import zipfile
 from dataclasses import replace
 from datetime import date, timedelta
@@ -16,6 +17,7 @@ from phenorisk.scoring.score import Scorer
 from phenorisk.scoring.scorecard import Packed, unpack
 from phenorisk.scoring.stored_terminology import unpack_terminology
 from phenorisk.scoring.unseen import with_unseen
+from phenorisk.service import live
 from tests import population, published
 from tests.fhir import twin
 from tests.fhir.samples import bundle, concept, condition, order, patient, resource, to
@@ -46,9 +48,11 @@ def compare(client, records, parameters):
             client.get(SEARCH, params={"patient": who["id"]}),
         )
         assert [answer.status_code for answer in answers] == [200, 200], answers[0].text
-        live, stored = ([entry["resource"] for entry in answer.json().get("entry", [])] for answer in answers)
-        assert [one["prediction"] for one in live] == [one["prediction"] for one in stored]
-        for ours, theirs in zip(map(values, live), map(values, stored), strict=True):
+        fresh, stored = (
+            [entry["resource"] for entry in answer.json().get("entry", [])] for answer in answers
+        )
+        assert [one["prediction"] for one in fresh] == [one["prediction"] for one in stored]
+        for ours, theirs in zip(map(values, fresh), map(values, stored), strict=True):
             amounts, top = ours.pop("contribution"), theirs.pop("contribution")
             assert ours == theirs and (not top or sorted(top.values()) == sorted(amounts.values()))
             compared.append(ours)
@@ -127,7 +131,7 @@ def test_stand_ins_give_what_extended_models_give(site):
         published.sql("SELECT content FROM phenorisk_terminology", site.results)[0]["content"]
     )
     cards.append(replace(cards[0], model=replace(cards[0].model, features=())))
-    live, rng = LiveScorer(cards, lambda _: known, None), np.random.default_rng(0)
+    scorer_of_all, rng = LiveScorer(cards, lambda _: known, None), np.random.default_rng(0)
     codes = [
         "N18.32",
         "N18.9",
@@ -152,9 +156,24 @@ def test_stand_ins_give_what_extended_models_give(site):
         )
         lookback = look_back(record.shard, record.identities, date(2021, 6, 1), cards[0].model.window)
         expected = scorer.score(lookback, scorer.features(lookback))
-        found = live.score(record.shard, uses, date(2021, 6, 1), None)
+        found = scorer_of_all.score(record.shard, uses, date(2021, 6, 1), None)
         for name in ("score", "status", "related"):
             assert getattr(found, name) == getattr(expected, name)[:, 0].tolist()
+
+
+def test_scorecards_are_loaded_before_they_are_asked_for(site, tmp_path, monkeypatch):
+    loaded, done = [], threading.Semaphore(0)
+
+    def counted(*arguments):
+        loaded.append(LiveScorer(*arguments))
+        done.release()
+        return loaded[-1]
+
+    monkeypatch.setattr(live, "LiveScorer", counted)
+    with serving(site.results, tmp_path, preload="all") as client:
+        assert done.acquire(timeout=30) and done.acquire(timeout=30)
+        assert scored(client) and scored(client, phenotype="ckd")
+    assert [len(one.models) for one in loaded] == [1, len(population.PHECODES)]
 
 
 def test_a_diagnosis_made_today_counts(client):

@@ -18,8 +18,10 @@ import jwt
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 import phenorisk
+from phenorisk.errors import InputError
 from phenorisk.pipeline.destination import without_secrets
 from phenorisk.service import credentials, keys, store
 from tests.fhir.samples import bundle, patient
@@ -164,11 +166,52 @@ def test_a_cds_clients_token(guarded):
         {"jti": None},
         {"iat": None},
         {"exp": int(time.time()) + 86_400},
+        {"iat": int(time.time()) - 86_400},
         {"header": {"jku": "https://other.example.org/jwks"}},
+        {"header": {"typ": "at+jwt"}},
     ):
         assert status(EHR.token(**{"aud": guarded.hook} | wrong)) == 401, wrong
+    assert status(jwt.encode(EHR.claims(aud=guarded.hook), EHR.key, EHR.algorithm)) == 401  # no kid
     assert status(jwt.encode(EHR.claims(aud=guarded.hook), None, "none")) == 401
     assert status(jwt.encode(EHR.claims(aud=guarded.hook), "secret" * 8, "HS256")) == 401
+
+
+def test_one_issuer_may_give_both_kinds_of_token(small, tmp_path):
+    file = AUTH.written(tmp_path / "keys")
+    trust = {
+        "jwks": file,
+        "jwt_issuer": AUTH.name,
+        "jwt_audience": AUDIENCE,
+        "cds_clients": {AUTH.name: file},
+    }
+    with serving(small, tmp_path, **trust) as client:
+        for headers, status in (
+            (smart(), 200),
+            (smart(aud=f"{client.base_url}{HOOK}", scope=None), 200),
+            (smart(scope="patient/*.rs", patient="mrn-4"), 403),
+        ):
+            assert client.post(HOOK, json=view(), headers=headers).status_code == status
+
+
+def test_a_key_signs_only_by_the_algorithm_that_it_names(small, tmp_path):
+    (tmp_path / "keys").write_text(json.dumps({"keys": [AUTH.jwks["keys"][0] | {"alg": "RS384"}]}))
+    trust = {"jwks": str(tmp_path / "keys"), "jwt_issuer": AUTH.name, "jwt_audience": AUDIENCE}
+    with serving(small, tmp_path, **trust) as client:
+        valid(client.get(MINE, headers=bearer(jwt.encode(AUTH.claims(**GOOD), AUTH.key, "RS384"))))
+        valid(client.get(MINE, headers=smart()), 401)
+
+
+def test_a_short_rsa_key_is_not_trusted():
+    key = rsa.generate_private_key(65537, 1024).public_key()
+    Path("keys.json").write_text(json.dumps({"keys": [jwt.algorithms.RSAAlgorithm.to_jwk(key, True)]}))
+    with pytest.raises(InputError, match="2,048"):
+        keys.KeySet("keys.json")
+
+
+def test_a_caller_cannot_choose_what_the_audit_log_says(guarded):
+    valid(guarded.client.get(MINE, headers=smart(sub="\ud800") | {"X-Forwarded-For": "192.0.2.1"}))
+    line = audited(guarded.folder)[-1]
+    assert (line["client"], line["forwarded_for"], line["patients"]) == ("127.0.0.1", "192.0.2.1", ["mrn-3"])
 
 
 def test_keys_from_a_url_rotate_and_fail_closed(small, tmp_path, monkeypatch):

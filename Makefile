@@ -10,8 +10,9 @@ demo: .venv/installed
 airflow: .venv/installed-dev
 	$(BIN)/phenorisk airflow
 
+# Two workers with one thread each: torch's threads spin when they have to share a core.
 test: .venv/installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

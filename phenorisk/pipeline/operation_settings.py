@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 from pydantic_settings import NoDecode
 
-from phenorisk.pipeline.embedding_settings import one_or_several
+from phenorisk.pipeline.list_settings import one_or_several
 from phenorisk.quality.rules import RULES
 
 

@@ -1,20 +1,11 @@
 """Settings of `serve`. They are part of `Settings`, and are not stored with a run."""
 
-import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, SecretStr
-from pydantic_settings import NoDecode
+from pydantic import BaseModel, Field, SecretStr
 
-
-def _listed(value: object) -> object:
-    if isinstance(value, str):
-        return json.loads(value) if value.startswith("[") else [item.strip() for item in value.split(",")]
-    return value
-
-
-Several = Annotated[list[str], NoDecode, BeforeValidator(_listed)]
+from phenorisk.pipeline.list_settings import Texts
 
 
 class ServiceSettings(BaseModel):
@@ -59,12 +50,12 @@ class ServiceSettings(BaseModel):
         description="The CDS Hooks clients to trust: for each `iss`, its JWKS file or https URL.",
         examples=[{"https://ehr.example.org": "https://ehr.example.org/jwks"}],
     )
-    fhir_servers: Several = Field(
+    fhir_servers: Texts = Field(
         [],
         description="The only FHIR servers that are called to complete a hook's prefetch.",
         examples=[["https://ehr.example.org/fhir"]],
     )
-    cors_origins: Several = Field(
+    cors_origins: Texts = Field(
         [], description="Web pages that may call the service.", examples=[["https://app.example.org"]]
     )
     audit_log: Path = Field(
@@ -91,7 +82,7 @@ class ServiceSettings(BaseModel):
         description="The share of alerted patients who must go on to the diagnosis, with 95% confidence.",
         examples=[0.2],
     )
-    card_phenotypes: Several = Field(
+    card_phenotypes: Texts = Field(
         [], description="The phenotypes that may have a card. Default: all.", examples=[["585.3"]]
     )
     card_max_age_days: int = Field(
@@ -108,7 +99,7 @@ class ServiceSettings(BaseModel):
         examples=["all"],
     )
     max_cards: int = Field(3, ge=1, le=100, description="The most cards for one patient.", examples=[1])
-    prefetch_types: Several = Field(
+    prefetch_types: Texts = Field(
         ["Encounter", "Condition", "Observation", "Procedure", "MedicationRequest"],
         description="The resource types that make up a whole record in a hook's prefetch. With none, cards "
         "come from the stored scores.",

@@ -1,21 +1,21 @@
 """Every setting, from arguments, then PHENORISK_* variables, then phenorisk.toml."""
 
-import json
 import re
 import tomllib
 from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from platformdirs import user_cache_path
 from pydantic import Field, ValidationError, field_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from phenorisk.errors import InputError
 from phenorisk.fhir_adapter.options import FhirOptions
 from phenorisk.omop_adapter.options import OmopOptions
 from phenorisk.pipeline.embedding_settings import EmbeddingSettings
+from phenorisk.pipeline.list_settings import Paths, Texts
 from phenorisk.pipeline.operation_settings import OperationSettings
 from phenorisk.pipeline.service_settings import ServiceSettings
 from phenorisk.pipeline.validation_settings import ValidationSettings
@@ -50,7 +50,7 @@ class Settings(
         examples=["scores.duckdb"],
     )
     results_schema: str = Field("results", description="The schema of the results tables.")
-    phenotype: Annotated[list[str], NoDecode] = Field(
+    phenotype: Texts = Field(
         [],
         description="What to score: phecodes, definitions, exact names, or all.",
         examples=[["ckd", "250.2"]],
@@ -60,7 +60,7 @@ class Settings(
         description="An embeddings folder or a vectors.parquet. Default: trained once, and cached.",
         examples=["embeddings"],
     )
-    crosswalk: Annotated[list[Path], NoDecode] = Field(
+    crosswalk: Paths = Field(
         [], description="Files that lead further codes to known ones.", examples=[["local-codes.tsv"]]
     )
     as_of: date | Literal["last-record"] | None = Field(
@@ -99,14 +99,6 @@ class Settings(
         description="The site's own definitions, and its changes to the built-in ones.",
         examples=[{"t2d": {"phecode": "250.2", "include": {"SNOMED": ["44054006"]}}}],
     )
-
-    @field_validator("phenotype", "crosswalk", mode="before")
-    @classmethod
-    def _one_or_several(cls, value: object) -> object:
-        """A variable lists several with commas, or as JSON. A phecode may have been written as a number."""
-        if isinstance(value, str):
-            value = json.loads(value) if value.startswith("[") else value.split(",")
-        return [str(item).strip() for item in (value if isinstance(value, list | tuple) else [value])]
 
     @field_validator("omop", "fhir", "results", mode="before")
     @classmethod

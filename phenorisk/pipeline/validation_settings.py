@@ -2,10 +2,10 @@
 
 from datetime import date
 from pathlib import Path
-from typing import Annotated
 
-from pydantic import BaseModel, Field, field_validator
-from pydantic_settings import NoDecode
+from pydantic import BaseModel, Field
+
+from phenorisk.pipeline.list_settings import Texts
 
 
 class ValidationSettings(BaseModel):
@@ -17,7 +17,7 @@ class ValidationSettings(BaseModel):
     report_note: str = Field(
         "", description="Shown at the top of the report.", examples=["For the clinical governance board"]
     )
-    cohort: Annotated[list[str], NoDecode] = Field(
+    cohort: Texts = Field(
         [],
         description="Take cases from the COHORT table: PHENOTYPE=ID, or just the id for one phenotype.",
         examples=[["ckd=12"]],
@@ -57,9 +57,3 @@ class ValidationSettings(BaseModel):
     held_out_share: float = Field(
         0.4, ge=0.05, le=0.95, description="The share of people that tuned and choose_k leave for validation."
     )
-
-    @field_validator("cohort", mode="before")
-    @classmethod
-    def _listed(cls, value: object) -> object:
-        several = value if isinstance(value, list | tuple) else str(value).split(",")
-        return [str(item).strip() for item in several]

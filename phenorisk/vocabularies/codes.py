@@ -82,6 +82,7 @@ def _spelling(vocabulary: str, code: str) -> str:
 
 
 def _dotted(code: str, category_length: int) -> str:
+    code = code.rstrip(".")
     if "." in code or "-" in code or len(code) <= category_length:
-        return code.rstrip(".")
+        return code
     return f"{code[:category_length]}.{code[category_length:]}"

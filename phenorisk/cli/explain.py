@@ -43,9 +43,11 @@ def explain(
     print(
         f"{found.name} ({found.phecode}) as of {found.index_date}: {found.status}, score {found.score:.3f}."
     )
-    if found.percentile is not None:
+    if found.percentile is not None and found.adjusted_percentile is not None:
+        # Rounded down: nobody scores higher than 100% of people.
+        overall, adjusted = (int(value * 10) / 10 for value in (found.percentile, found.adjusted_percentile))
         print(
-            f"Percentile {found.percentile:.1f}; {found.adjusted_percentile:.1f} among people of like sex, "
+            f"Percentile {overall}; {adjusted} among people of like sex, "
             "age and use of care. Neither is a probability."
         )
     if found.probability is not None:

@@ -1,6 +1,5 @@
 """Opening an OMOP source, and reading typed columns from whatever columns it has."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from phenorisk.omop_adapter.options import OmopOptions
 from phenorisk.omop_adapter.source import Only, Source
 from phenorisk.tables import values
 from phenorisk.tables.dates import DateColumn
+from phenorisk.tables.location import is_url, path_of
 
 Kind = Literal["id", "date", "number", "text"]
 _TYPES = {"id": pa.int64(), "date": pa.date32(), "number": pa.float64(), "text": pa.string()}
@@ -28,15 +28,14 @@ def open_cdm(location: str, options: OmopOptions, scratch: Path) -> Iterator["Cd
 
 def _source(location: str, options: OmopOptions, stack: ExitStack, scratch: Path) -> Source:
     """Each kind of source imports its own libraries, which take a good part of a second."""
-    path = Path(os.path.expanduser(location.removeprefix("duckdb:///")))  # noqa: PTH111 (Path's can raise)
-    is_url = "://" in location and not location.startswith("duckdb:///")
-    if not is_url and not path.exists():
+    path, is_path = path_of(location), not is_url(location)
+    if is_path and not path.exists():
         hidden = "@" in location or "=" in location  # it may be a connection string
         raise InputError(
             f"{'The OMOP source' if hidden else path} is neither a file or folder that exists, "
             "nor a URL like postgresql://user@host/database."
         )
-    if not is_url and (
+    if is_path and (
         path.is_dir() or not {".duckdb", ".ddb", ".db"} & {s.lower() for s in path.suffixes[-2:]}
     ):
         from phenorisk.omop_adapter.files import Files
@@ -45,7 +44,7 @@ def _source(location: str, options: OmopOptions, stack: ExitStack, scratch: Path
 
     from phenorisk.omop_adapter.database import Database
 
-    if not is_url:
+    if is_path:
         from phenorisk.omop_adapter.duckdb_connection import DuckDbConnection
 
         return Database(DuckDbConnection(path, stack, scratch), options)

@@ -6,16 +6,13 @@ from phenorisk.pipeline.service_settings import ServiceSettings
 from phenorisk.pipeline.settings import Settings
 from phenorisk.results.target import Target, results_target
 from phenorisk.tables.database_url import is_postgres, parse_url, shown
+from phenorisk.tables.location import is_url
 
 DEFAULT_FILE = "phenorisk.duckdb"
 
 
-def _is_server(location: str | None) -> bool:
-    return bool(location and "://" in location and not location.startswith("duckdb:"))
-
-
 def destination(settings: Settings) -> Target:
-    beside_cdm = settings.omop and _is_server(settings.omop) and is_postgres(parse_url(settings.omop))
+    beside_cdm = settings.omop and is_url(settings.omop) and is_postgres(parse_url(settings.omop))
     location = settings.results or (settings.omop if beside_cdm else None) or DEFAULT_FILE
     return results_target(location, settings.results_schema)
 
@@ -26,7 +23,7 @@ def without_secrets(settings: Settings) -> str:
     given = settings.model_fields_set.difference(ServiceSettings.model_fields)
     stored = settings.model_dump(mode="json", include=shaping | given)
     for name, value in stored.items():
-        if isinstance(value, str) and _is_server(value):
+        if isinstance(value, str) and is_url(value):
             # An export's parameters can name patients.
             stored[name] = shown(parse_url(value.partition("?")[0] if name == "fhir" else value))
     return json.dumps(stored, sort_keys=True)

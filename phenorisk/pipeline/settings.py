@@ -19,6 +19,7 @@ from phenorisk.pipeline.list_settings import Paths, Texts
 from phenorisk.pipeline.operation_settings import OperationSettings
 from phenorisk.pipeline.service_settings import ServiceSettings
 from phenorisk.pipeline.validation_settings import ValidationSettings
+from phenorisk.records.layout import MAX_SHARD_SIZE
 from phenorisk.vocabularies.phenotypes import Definition
 
 CONFIG_FILE = Path("phenorisk.toml")
@@ -77,7 +78,9 @@ class Settings(
         730, ge=1, le=100_000, description="Days with no event or visit that mean gone."
     )
     no_validate: bool = Field(False, description="Score without validating.")
-    shard_size: int = Field(20_000, ge=1, le=131_072, description="People per shard, which sets memory use.")
+    shard_size: int = Field(
+        20_000, ge=1, le=MAX_SHARD_SIZE, description="People per shard, which sets memory use."
+    )
     work_dir: Path | None = Field(
         None,
         description="Where a run keeps patient data while it works. Default: the system's temporary folder.",

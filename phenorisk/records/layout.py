@@ -15,6 +15,7 @@ from phenorisk.vocabularies.codes import Code, Domain
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
 CODES_FILE = "codes.json"
+MAX_SHARD_SIZE = 2**17
 # How the source value of a MEASUREMENT row that holds one of our own scores begins. It is never a record.
 OWN_ROWS = "phenorisk:"
 

@@ -27,11 +27,10 @@ from phenorisk.vocabularies.codes import Domain
 from phenorisk.vocabularies.links import SiteVocabulary
 
 # An event is packed into one integer (person, code, day, flag), so that a plain sort orders a shard.
-_FLAG_BITS, _DAY_BITS, _CODE_BITS = 2, 20, 24
+_FLAG_BITS, _DAY_BITS = 2, 20
 _CODE_SHIFT = _FLAG_BITS + _DAY_BITS
-_PERSON_SHIFT = _CODE_SHIFT + _CODE_BITS
-MAX_SHARD_SIZE = 2 ** (63 - _PERSON_SHIFT)
-MAX_CODES = 2**_CODE_BITS
+_PERSON_SHIFT = 63 - (layout.MAX_SHARD_SIZE - 1).bit_length()
+MAX_CODES = 2 ** (_PERSON_SHIFT - _CODE_SHIFT)
 
 _UNKNOWN_PERSON = "left out: not a known person"
 _NO_DATE_KEPT = "diagnosis with no date, or dated before birth: counts as prevalent only"

@@ -10,6 +10,7 @@ from phenorisk.errors import InputError
 from phenorisk.results import duckdb_file, postgres
 from phenorisk.results.layout import Session, schema_version, stored_version
 from phenorisk.tables.database_url import is_postgres, parse_url, shown
+from phenorisk.tables.location import is_url, path_of
 
 # PostgreSQL would cut a longer name short without saying so.
 _LONGEST_NAME = 63
@@ -28,12 +29,12 @@ class Target:
 def results_target(location: str, schema: str = "results") -> Target:
     if not (schema.isprintable() and 0 < len(schema.encode()) <= _LONGEST_NAME):
         raise InputError(f"The results schema needs a printable name of 1 to {_LONGEST_NAME} bytes.")
-    if "://" in location and not location.startswith("duckdb:///"):
+    if is_url(location):
         url = parse_url(location)
         if is_postgres(url):
             return Target(url, schema)
     elif location.lower().endswith(".duckdb"):
-        return Target(Path(location.removeprefix("duckdb:///")).expanduser().resolve(), schema)
+        return Target(path_of(location).resolve(), schema)
     # The text is not repeated: it may be a connection string with a password.
     raise InputError("Results go to a PostgreSQL URL (postgresql://user@host/database) or a .duckdb file.")
 

@@ -1,6 +1,7 @@
 """Where the settings say that results go, and the form in which the settings are stored with them."""
 
 import json
+import re
 
 from phenorisk.pipeline.service_settings import ServiceSettings
 from phenorisk.pipeline.settings import Settings
@@ -9,6 +10,8 @@ from phenorisk.tables.database_url import is_postgres, parse_url, shown
 from phenorisk.tables.location import is_url
 
 DEFAULT_FILE = "phenorisk.duckdb"
+# Free text, such as report_note, may mention a URL without being one.
+_STARTS_AS_URL = re.compile(r"\s*\S*://")
 
 
 def destination(settings: Settings) -> Target:
@@ -23,7 +26,7 @@ def without_secrets(settings: Settings) -> str:
     given = settings.model_fields_set.difference(ServiceSettings.model_fields)
     stored = settings.model_dump(mode="json", include=shaping | given)
     for name, value in stored.items():
-        if isinstance(value, str) and is_url(value):
+        if isinstance(value, str) and _STARTS_AS_URL.match(value) and is_url(value):
             # An export's parameters can name patients.
             stored[name] = shown(parse_url(value.partition("?")[0] if name == "fhir" else value))
     return json.dumps(stored, sort_keys=True)

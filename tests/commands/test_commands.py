@@ -224,3 +224,11 @@ def test_the_demo_ignores_the_sites_settings_and_its_suggestions_work(cli, monke
     assert {"ICD10CM", "RxNorm", "LOINC", "CPT4"} <= vocabularies
     explained = cli(*shlex.split(re.search(r"phenorisk (explain .*)", done.out)[1]), "--json").json
     assert explained["complete"] and explained["percentile"] > 99
+
+
+def test_a_note_that_mentions_a_url_is_stored_as_text(site, cli, monkeypatch):
+    note = "For the board. Policy: https://intranet.example.org/risk"
+    monkeypatch.setenv("PHENORISK_REPORT_NOTE", note)
+    done = cli("run", "--omop", "omop", "--no-validate")
+    assert done.code == 0, done.err
+    assert note in published.sql("SELECT settings FROM phenorisk_run ORDER BY run_number")[-1]["settings"]
